@@ -1,0 +1,202 @@
+"""Searches for curves and interactions that the model lacks, strongest first.
+
+Each one found is added before the rest are tested again, so that a curve in one predictor is not also blamed on
+the predictors that move with it.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, replace
+from functools import partial
+from math import comb
+
+import numpy as np
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.checks.base import ALARM_P
+from diagnostics.design.axes import Axis
+from diagnostics.design.encoding import Term
+from diagnostics.design.splines import curved_columns
+from diagnostics.linalg import row_blocks, weighted_gram
+from diagnostics.model.core import Model
+from diagnostics.model.fit import Fit, Test
+from diagnostics.model.spread import FITTED, find_spread
+
+# A curve smaller than this is not worth adding before the other checks look at the residuals.
+NEGLIGIBLE = 0.07
+MOST_BENDS = 8
+WIDEST_INTERACTING_TERM = 4
+# A curve seen on all rows counts as confirmed if the rows other than the outliers show it at this level.
+CONFIRMED_P = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Candidate:
+    name: str
+    terms: tuple[Term, ...]
+    columns: Callable[[], Array]
+    multiplicity: float
+    """Its p-value is multiplied by this, to allow for all that was tried."""
+    axis: Axis | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Bend:
+    candidate: Candidate
+    test: Test
+    p: float
+    gain: float
+    """The fall in deviance beyond what chance would give."""
+    size: float
+    """The root mean square of the missing curve, in residual SDs or on the link scale."""
+    shift: float = 0.0
+    """The same on the scale of the outcome."""
+
+
+@dataclass(frozen=True, eq=False)
+class Bends:
+    found: tuple[Bend, ...]
+    runner_up: Bend | None
+    """The strongest candidate that was not added."""
+    scan: tuple[Bend, ...]
+    """Every candidate against the model as it stands."""
+    fit: Fit
+    """With the curves that were found."""
+
+
+def curve_candidates(model: Model) -> list[Candidate]:
+    axes = [axis for axis in model.design.axes if axis.is_continuous and axis.terms]
+    return [
+        Candidate(axis.name, axis.terms, partial(curved_columns, axis.values, axis.knots), 1.5 * len(axes), axis)
+        for axis in axes
+    ]
+
+
+def fitted_candidate(fit: Fit, multiplicity: float) -> list[Candidate]:
+    """A curve in the linear predictor itself."""
+    axis = Axis(FITTED, np.round((fit.eta - fit.eta.mean()) / (fit.eta.std() or 1), 9))
+    if not axis.is_continuous:
+        return []
+    return [Candidate(FITTED, (), partial(curved_columns, axis.values, axis.knots), multiplicity)]
+
+
+def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Candidate]:
+    """The most promising pairs of terms. One pass over the rows scores all pairs at once."""
+    terms = [t for t in model.design.terms if len(t.factors) == 1 and len(t.columns) <= WIDEST_INTERACTING_TERM]
+    if len(terms) < 2:
+        return []
+    columns = [column for term in terms for column in term.columns]
+    x = model.design.x
+    centre = x.mean(axis=0)
+    scores, variances = np.zeros((2, len(columns), len(columns)))
+    weighted = fit.whiten(fit.residuals)
+    weights = np.ones(len(x)) if fit.weights is None else fit.weights
+    for rows in row_blocks(*x.shape):
+        block = x[rows, columns] - centre[columns]
+        scores += weighted_gram(block, weighted[rows])
+        variances += weighted_gram(block * block, weights[rows])
+    starts = np.cumsum([0] + [len(term.columns) for term in terms[:-1]])
+    strength = np.divide(scores**2, variances, out=np.zeros_like(scores), where=variances > 0)
+    strength = np.triu(np.maximum.reduceat(np.maximum.reduceat(strength, starts, axis=0), starts, axis=1), 1)
+
+    def products(first: Term, second: Term) -> Array:
+        pairs = [(x[:, a] - centre[a]) * (x[:, b] - centre[b]) for a in first.columns for b in second.columns]
+        return np.column_stack(pairs)
+
+    candidates: list[Candidate] = []
+    for a, b in zip(*np.unravel_index(np.argsort(-strength, axis=None), strength.shape), strict=True):
+        if strength[a, b] <= 0 or len(candidates) == wanted:
+            break
+        first, second = terms[a], terms[b]
+        both = first.variables | second.variables
+        if not any(both <= term.variables for term in model.design.terms):
+            name = f"{first.name} × {second.name}"
+            candidates.append(
+                Candidate(name, (first, second), partial(products, first, second), 6 * comb(len(terms), 2))
+            )
+    return candidates
+
+
+def find_bends(model: Model, fit: Fit, suspected: Collection[str] = ()) -> Bends:
+    candidates = curve_candidates(model)
+    # For other families, a curve in the linear predictor is a matter of the link, which goodness_of_fit tests.
+    if fit.family.has_scale and len(model.design.axes) > 1:
+        candidates += fitted_candidate(fit, 6)
+    found: list[Bend] = []
+    scan: tuple[Bend, ...] = ()
+    runner_up = None
+    while fit.is_usable and len(found) < MOST_BENDS:
+        tried = [bend for each in candidates + interaction_candidates(model, fit) if (bend := screen(fit, each))]
+        scan = scan or tuple(tried)
+        if not tried:
+            break
+        best = max(tried, key=lambda bend: _merit(bend) + 10 * (bend.candidate.name in suspected))
+        needed = CONFIRMED_P * best.candidate.multiplicity if best.candidate.name in suspected else ALARM_P
+        flexed = fit
+        if best.test.p * best.candidate.multiplicity < max(needed, 0.05) and best.size >= NEGLIGIBLE / 2:
+            best, flexed = confirm(model, fit, best)
+        if best.test.p * best.candidate.multiplicity >= needed or best.size < NEGLIGIBLE:
+            runner_up = best
+            break
+        found.append(best)
+        if not flexed.converged:
+            break
+        fit = flexed
+        candidates = [bend.candidate for bend in tried if bend.candidate in candidates and bend is not best]
+        candidates = [each for each in candidates if each is not best.candidate]
+    return Bends(tuple(replace(bend, size=_size(fit, bend.gain)) for bend in found), runner_up, scan, fit)
+
+
+def _size(fit: Fit, gain: float) -> float:
+    return float(np.sqrt(max(gain, 0) / fit.total_weight / max(fit.scale * _mean_prior(fit), 1e-300)))
+
+
+def _mean_prior(fit: Fit) -> float:
+    """With an error variance, sizes are in residual SDs, whatever the units of the weights."""
+    return fit.n / fit.total_weight if fit.family.has_scale else 1.0
+
+
+def _merit(bend: Bend) -> float:
+    # A curve in the fitted values mimics one in a dominant predictor, which is the more useful one to name.
+    handicap = 1.0 if bend.candidate.terms else 0.85
+    return handicap * bend.test.chi2 - 2 * bend.test.df - 2 * np.log(bend.candidate.multiplicity)
+
+
+def screen(fit: Fit, candidate: Candidate) -> Bend | None:
+    """The candidate's test in closed form, or None if the model has its columns already."""
+    test, _ = fit.added(candidate.columns())
+    if test.df == 0:
+        return None
+    scale = fit.deviance / (test.chi2 + test.df_resid) if fit.family.has_scale else 1.0
+    gain = (test.chi2 - test.df) * scale
+    size = _size(fit, gain) * np.sqrt(fit.scale / scale)
+    return Bend(candidate, test, tails.bonferroni(test.p, candidate.multiplicity), gain, size)
+
+
+def confirm(model: Model, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
+    """Fits the curve, and discounts its evidence for what else could mimic it: unequal spread and related rows."""
+    columns = bend.candidate.columns()
+    flexed = fit.plus(columns)
+    test, gain = bend.test, bend.gain
+    if not fit.family.has_scale and 0 < (ratio := fit.deviance - flexed.deviance):
+        # The score test overstates the evidence from a few rows in a tail, and the likelihood ratio does not.
+        test, gain = replace(test, chi2=min(ratio, test.chi2) if test.chi2 < 50 else ratio), ratio - test.df
+    if flexed.is_usable:
+        directions = fit.residualise(columns) @ fit.added(columns)[1]
+        scores = directions * flexed.residuals[:, None]
+        chi2 = test.chi2
+        if fit.family.has_scale and _spread_varies(model, flexed):
+            scores /= np.maximum(1 - flexed.leverage, 1e-8)[:, None]
+            total = directions.T @ fit.residuals
+            chi2 = min(chi2, float(total @ np.linalg.pinv(scores.T @ scores) @ total))
+        test = replace(test, chi2=chi2 / model.dependence.design_effect(scores))
+    change = (flexed.mean - fit.mean)[fit.active]
+    shift = float(np.sqrt(np.mean(change**2) * max(gain, 0) / max(gain + test.df * flexed.scale, 1e-300)))
+    p = tails.bonferroni(test.p, bend.candidate.multiplicity)
+    size = bend.size if fit.family.has_scale else _size(fit, gain)
+    return Bend(bend.candidate, test, p, gain, size, shift), flexed
+
+
+def _spread_varies(model: Model, fit: Fit) -> bool:
+    scanned = find_spread(fit, model.design.axes, model.dependence).scanned
+    return bool(scanned) and scanned[0].p < 0.1

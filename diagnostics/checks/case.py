@@ -1,0 +1,87 @@
+"""A model under examination, with its faults told apart.
+
+A curve, an unequal spread and a few bad rows each distort the residuals that the other checks read. Here each is
+estimated once, so that every check can judge its own assumption with the others allowed for.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from diagnostics.checks.bends import Bends, find_bends
+from diagnostics.checks.outliers import Group, find_group
+from diagnostics.model.core import Model
+from diagnostics.model.fit import Fit
+from diagnostics.model.spread import Spread, find_spread
+
+_NO_ROWS = np.zeros(0, dtype=int)
+
+
+@dataclass(frozen=True, eq=False)
+class Mean:
+    bends: Bends
+    flexed: Fit
+    """All rows, with the curves that were found."""
+    group: Group | None
+    """Discordant rows that no curve explains."""
+    bent_by_rows: bool
+    """Whether there seemed to be a curve until those rows were set aside."""
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    model: Model
+
+    @property
+    def fit(self) -> Fit:
+        return self.model.fit
+
+    @cached_property
+    def without_residuals(self) -> str | None:
+        """Why there are no residuals to examine, if there are none."""
+        if self.model.diverged and self.model.diverged.complete:
+            return "The classes are completely separated, so there is no finite fit to check."
+        if self.fit.is_exact:
+            return "The model fits the data exactly, so there are no residuals to check."
+        if self.fit.df_resid < 3:
+            return f"With {self.fit.df_resid} residual degrees of freedom, the residuals show nothing."
+        return None
+
+    @cached_property
+    def first_group(self) -> Group | None:
+        """Discordant rows under the model as it stands."""
+        return find_group(self.fit)
+
+    @cached_property
+    def mean(self) -> Mean:
+        model, fit, group = self.model, self.fit, self.first_group
+        apparent = bends = find_bends(model, fit)
+        if group and group.harmful:
+            bends = find_bends(model, group.rest, [bend.candidate.name for bend in apparent.found])
+        flexed = fit
+        if bends.found:
+            flexed = bends.fit if bends is apparent else fit.on(bends.fit.x)
+            flexed = flexed if flexed.converged else fit
+            group = find_group(flexed)
+            rows = group.rows if group and group.harmful else _NO_ROWS
+            if len(rows) or bends is not apparent:
+                bends = find_bends(model, fit.without(rows), [bend.candidate.name for bend in bends.found])
+        return Mean(bends, flexed, group, bool(apparent.found) and not bends.found)
+
+    @property
+    def clean(self) -> Fit:
+        """The fit with its curves, and without harmful rows."""
+        return self.mean.bends.fit
+
+    @cached_property
+    def spread(self) -> Spread:
+        return find_spread(self.clean, self.model.design.axes, self.model.dependence)
+
+    @cached_property
+    def group(self) -> Group | None:
+        """Discordant rows that neither a curve nor an unequal spread explains."""
+        group = self.mean.group
+        if group is None or not self.fit.family.has_scale or self.spread.by_row is None:
+            return group
+        return find_group(self.mean.flexed.reweighted(self.spread.by_row**-2))

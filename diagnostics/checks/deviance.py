@@ -1,0 +1,81 @@
+"""Deviance: does the model explain more than chance, and which terms earn their place?"""
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.checks.base import NOTE_P, Verdict, skipped
+from diagnostics.checks.case import Case
+from diagnostics.design.encoding import Term
+from diagnostics.model.core import Model
+from diagnostics.model.fit import Fit, Test
+from diagnostics.progress import track
+from diagnostics.wording import fixed, p_is, percent
+
+
+def _without(model: Model, term: Term) -> tuple[float, int]:
+    """The deviance and the rank of the model without a term."""
+    whole, kept = model.whole, model.whole.basis.kept
+    others = np.delete(np.arange(whole.x.shape[1]), term.columns)
+    if whole.family.has_scale and not model.aliased:
+        own = whole.root[np.isin(kept, term.columns)]
+        lengths = np.hypot.reduce(own, axis=1)
+        removed = np.linalg.lstsq(own / lengths[:, None], whole.coefficients[term.columns] / lengths)[0]
+        return whole.deviance + float(removed @ removed), whole.rank - len(own)
+    if len(others) == 0:
+        return model.null_deviance, 0
+    start = None if model.separation else whole.eta
+    # Under separation the coefficients diverge, but the deviance still converges.
+    smaller = Fit.of(whole.x[:, others], whole.y, whole.family, whole.intercept, whole.prior, start)
+    return smaller.deviance if smaller.converged or smaller.gamma.any() else np.nan, smaller.rank
+
+
+def drop_one(model: Model) -> pd.DataFrame:
+    """As R's drop1: each term that no interaction contains, dropped in turn."""
+    terms = [t for t in model.design.terms if not any(set(t.factors) < set(o.factors) for o in model.design.terms)]
+    rows = []
+    for term in track(terms, "Dropping each term"):
+        deviance, rank = _without(model, term)
+        test = Test(
+            max(deviance - model.deviance, 0) / model.fit.scale, model.whole.rank - rank, model.fit.df_inference
+        )
+        criteria = model.criteria(deviance, rank)
+        rows.append(
+            (test.df, deviance, criteria["aic"], criteria["bic"], test.statistic if test.df else np.nan, test.p)
+        )
+    columns = ["df", "deviance", "aic", "bic", "statistic", "p_value"]
+    return pd.DataFrame(rows, columns=columns, index=pd.Index([term.name for term in terms], name="term"))
+
+
+def examine(case: Case) -> Verdict:
+    model = case.model
+    if model.parameters == 0:
+        return skipped("The model has no predictors: it is the null model.")
+    if model.fit.is_exact or (model.diverged and model.diverged.complete):
+        return skipped(str(case.without_residuals))
+    test = model.overall_test
+    own = model.criteria(model.deviance, model.whole.rank)
+    null = model.criteria(model.null_deviance, int(model.design.intercept))
+    statistics = {
+        "null_deviance": model.null_deviance,
+        "residual_deviance": model.deviance,
+        "statistic": test.statistic,
+        "df": test.df,
+        "p_value": test.p,
+        "aic": own["aic"],
+        "null_aic": null["aic"],
+        "bic": own["bic"],
+        "null_bic": null["bic"],
+    }
+    explained = percent(max(1 - model.deviance / model.null_deviance, 0))
+    if model.family.has_scale:
+        share = f"{explained} of the {'variance' if model.design.intercept else 'sum of squares about zero'}"
+        evidence = f"F({test.df}, {test.df_resid:,.0f}) = {fixed(test.statistic, 1)}, {p_is(test.p)}"
+    else:
+        share = f"{explained} of the null deviance"
+        evidence = f"likelihood-ratio χ²({test.df}) = {fixed(test.chi2, 1)}, {p_is(test.p)}"
+    gain = null["aic"] - own["aic"]
+    aic = f"its AIC is {fixed(abs(gain), 1)} {'below' if gain > 0 else 'above'} the null model's"
+    beats_chance = test.p < NOTE_P
+    verdict = "more than chance" if beats_chance else "no more than chance would"
+    summary = f"The model explains {share}, {verdict} ({evidence}); {aic}."
+    return Verdict("pass" if beats_chance else "note", summary, (), statistics, lambda: {"drop_one": drop_one(model)})

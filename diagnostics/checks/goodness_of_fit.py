@@ -1,0 +1,125 @@
+"""Goodness of fit: do the fitted risks match the observed frequencies over their whole range?"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, skipped
+from diagnostics.checks.bends import confirm, curve_candidates, fitted_candidate, interaction_candidates, screen
+from diagnostics.checks.case import Case
+from diagnostics.checks.reshaping import reshaped
+from diagnostics.design.splines import sorted_quantiles
+from diagnostics.model.fit import Fit, Test
+from diagnostics.wording import count, fixed, p_is
+
+# The root mean square distance of the fitted risks from a smooth curve through the observed ones.
+WARN_RISK, FAIL_RISK = 0.025, 0.1
+HARMFUL_LOG_ODDS = 0.5
+
+
+def risk_groups(fit: Fit, groups: int) -> pd.DataFrame:
+    """Rows cut at quantiles of the fitted risk. Equal risks always share a group."""
+    risk, y = fit.mean[fit.active], fit.y[fit.active]
+    rounded = np.round(risk, 11)
+    cuts = np.unique(sorted_quantiles(np.sort(rounded), np.linspace(0, 1, groups + 1)))[1:-1]
+    codes = np.searchsorted(cuts, rounded)
+    sums = {"rows": None, "observed": y, "expected": risk, "variance": risk * (1 - risk)}
+    table = pd.DataFrame({name: np.bincount(codes, values) for name, values in sums.items()})
+    table = table[table["rows"] > 0]
+    return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="group"))
+
+
+def hosmer_lemeshow(groups: pd.DataFrame) -> Test:
+    expected = groups["expected"].to_numpy()
+    variance = np.maximum(expected * (1 - expected / groups["rows"].to_numpy()), 1e-300)
+    statistic = float(np.sum((groups["observed"].to_numpy() - expected) ** 2 / variance))
+    return Test(statistic, len(groups) - 2) if len(groups) > 2 else Test(np.nan, 0)
+
+
+def link_test(fit: Fit) -> tuple[float, float]:
+    """Pregibon's test: the Wald z of the squared linear predictor in a refit on it and its square."""
+    eta = fit.eta - fit.eta.mean()
+    squared = Fit.of(np.column_stack([np.ones_like(eta), eta, eta**2]), fit.y, fit.family, True, fit.prior, fit.eta)
+    if not squared.converged or squared.rank < 3 or eta.std() < 1e-9:
+        return np.nan, np.nan
+    z = squared.coefficients[2] / squared.std_errors[2]
+    return float(z), float(tails.two_sided_p(z))
+
+
+def binned_residuals(fit: Fit) -> pd.DataFrame:
+    """Mean response residuals in about √n groups, with exact binomial bands that hold where events are rare."""
+    from scipy.stats import binom
+
+    groups = risk_groups(fit, int(np.clip(np.sqrt(fit.n), 2, 50)))
+    rows, risk = groups["rows"], groups["expected"] / groups["rows"]
+    low, high = (binom.ppf(tail, rows, risk) / rows - risk for tail in (0.025, 0.975))
+    return pd.DataFrame({"risk": risk, "residual": groups["observed"] / rows - risk, "low": low, "high": high})
+
+
+def _outside(bins: pd.DataFrame) -> Array:
+    return ((bins["residual"] < bins["low"] - 1e-12) | (bins["residual"] > bins["high"] + 1e-12)).to_numpy()
+
+
+def examine(case: Case) -> Verdict:
+    if case.without_residuals:
+        return skipped(case.without_residuals)
+    fit, clean = case.fit, case.clean
+    bend = next((found for each in fitted_candidate(clean, 1) if (found := screen(clean, each))), None)
+    if bend is None or case.model.parameters == 0:
+        if not fitted_candidate(fit, 1) or clean is fit:
+            return skipped("The model gives each pattern of predictors its own risk, so it fits by construction.")
+        return skipped("The only misfit that these data could show is the one under linearity.")
+    if bend.p < NOTE_P:
+        bend = confirm(case.model, clean, bend)[0]
+    deciles = risk_groups(fit, 10)
+    lemeshow, (link_z, link_p), bins = hosmer_lemeshow(deciles), link_test(fit), binned_residuals(fit)
+    verdict = partial(
+        Verdict,
+        statistics={
+            "calibration_p": bend.p,
+            "hosmer_lemeshow_statistic": lemeshow.chi2,
+            "hosmer_lemeshow_df": lemeshow.df,
+            "hosmer_lemeshow_p": lemeshow.p,
+            "link_test_statistic": link_z,
+            "link_test_p": link_p,
+            "bins": len(bins),
+            "bins_outside": int(_outside(bins).sum()),
+        },
+        tables=lambda: {"risk_groups": deciles.drop(columns="variance").astype({"observed": int})},
+        proposals=partial(_proposals, case),
+        size=bend.shift,
+    )
+    off = f"off by about {fixed(100 * bend.shift, 1)} percentage points"
+    tests = f"calibration curve {p_is(bend.p)}" + (f", Hosmer-Lemeshow {p_is(lemeshow.p)}" if lemeshow.df else "")
+    if bend.p < ALARM_P and bend.shift >= WARN_RISK:
+        summary = f"The fitted risks are systematically {off} ({tests}): the logistic curve has the wrong shape."
+        return verdict("fail" if bend.shift >= FAIL_RISK else "warn", summary)
+    if bend.p < NOTE_P:
+        if bend.shift < WARN_RISK:
+            return verdict("note", f"The fitted risks are {off} ({tests}), which is too little to matter.")
+        return verdict("note", f"The fitted risks may be {off} ({tests}); the evidence is too weak to be sure.")
+    if lemeshow.p < ALARM_P:
+        cause = "what other checks report" if clean is not fit else "single groups, and not from a systematic pattern"
+        return verdict("note", f"The misfit that the Hosmer-Lemeshow test sees comes from {cause} ({tests}).")
+    if special.chndtr(bend.test.chi2, bend.test.df, HARMFUL_LOG_ODDS**2 * clean.total_weight) > RULED_OUT_P:
+        return verdict(
+            "note", f"No misfit is detected ({tests}), but {count(fit.n, 'row')} are too few to rule it out."
+        )
+    return verdict("pass", f"The fitted risks match the observed frequencies ({tests}).")
+
+
+def _proposals(case: Case) -> Iterator[Proposal]:
+    model, fit = case.model, case.fit
+    candidates = curve_candidates(model) + interaction_candidates(model, fit, wanted=6)
+    bends = sorted(
+        filter(None, (screen(fit, each) for each in candidates)), key=lambda bend: bend.test.df - bend.test.chi2
+    )
+    for wanted in (1, 3, 10):
+        for proposal in reshaped(model, fit, [bend.candidate for bend in bends[:wanted]]):
+            yield Proposal(proposal.label, proposal.text, proposal.changes, last_resort=wanted > 1)
+            break

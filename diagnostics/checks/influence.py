@@ -1,0 +1,203 @@
+"""Influence: does a row, or a small group of rows, decide a coefficient?"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.checks.base import Proposal, Verdict, skipped
+from diagnostics.checks.case import Case
+from diagnostics.checks.consequences import changed_significance, shown
+from diagnostics.checks.outliers import HARMFUL_SHIFT, shifts_from, slopes_only
+from diagnostics.linalg import row_blocks
+from diagnostics.model.fit import Fit
+from diagnostics.wording import agree, capitalised, count, fixed, number, p_is, rows_named
+
+FAIL_SHIFT = 3.0
+# A row with this leverage all but fixes a slope by itself, and no other row can contradict it.
+DECISIVE_LEVERAGE = 0.99
+LISTED_ROWS = 10
+# statsmodels' robust fits take seconds for each million cells.
+LARGEST_ROBUST_FIT = 2_000_000
+
+
+def _deletion_residuals(fit: Fit) -> Array:
+    """As R's influence(): deviance residuals, which for least squares are the ordinary ones."""
+    if fit.family.has_scale:
+        return fit.residuals
+    return np.sign(fit.residuals) * np.sqrt(fit.family.unit_deviance(fit.y, fit.eta))
+
+
+def _deleted_sigma(fit: Fit) -> Array | float:
+    if not fit.family.has_scale:
+        return 1.0
+    left = np.maximum(fit.deviance - fit.adjusted_residuals**2, fit.deviance * 1e-15)
+    return np.sqrt(left / max(fit.df_resid - 1, 1))
+
+
+def _unexplained(fit: Fit) -> Array:
+    """1 − leverage, and NaN where deletion measures have no meaning."""
+    return np.where(fit.free & (not fit.is_exact), 1 - fit.leverage, np.nan)
+
+
+def cooks_distance(fit: Fit) -> Array:
+    return (fit.residuals / _unexplained(fit)) ** 2 * fit.leverage / (fit.scale * fit.rank)
+
+
+def studentised_residuals(fit: Fit) -> Array:
+    """As R's rstudent, with Williams's approximation for generalised linear models."""
+    if fit.family.has_scale:
+        return fit.residuals / (_deleted_sigma(fit) * np.sqrt(_unexplained(fit)))
+    deviance = _deletion_residuals(fit)
+    return np.sign(deviance) * np.sqrt(deviance**2 + fit.leverage * fit.residuals**2 / _unexplained(fit))
+
+
+def dfbetas(fit: Fit) -> Iterator[Array]:
+    """Blocks of rows: how far each row moves each kept coefficient, in standard errors.
+
+    For generalised linear models this is Pregibon's one-step approximation.
+    """
+    factors = fit.residuals / (_unexplained(fit) * _deleted_sigma(fit))
+    directions = (fit.root / fit.unscaled_errors[fit.basis.kept, None]).T
+    return (fit.q[rows] @ directions * factors[rows, None] for rows in row_blocks(*fit.q.shape))
+
+
+def largest_dfbetas(case: Case) -> Array:
+    """For each row, its largest absolute DFBETAS among the slopes."""
+    fit = case.fit
+    counted = slopes_only(fit, shown(case.model))[fit.basis.kept] > 0
+    return np.concatenate([np.abs(block[:, counted]).max(axis=1, initial=0) for block in dfbetas(fit)])
+
+
+def examine(case: Case) -> Verdict:
+    if case.without_residuals:
+        return skipped(case.without_residuals)
+    fit, model = case.fit, case.model
+    cook, student = cooks_distance(fit), studentised_residuals(fit)
+    moves = np.nan_to_num(largest_dfbetas(case))
+    group = case.group
+    rows = group.rows if group and group.harmful else np.zeros(0, dtype=int)
+    verdict = partial(
+        Verdict,
+        statistics={
+            "max_cooks_distance": np.nanmax(cook),
+            "max_leverage": fit.leverage.max(),
+            "max_studentised_residual": np.nanmax(np.abs(student)),
+            "max_dfbetas": moves.max(),
+            "rows": model.sample.labels(rows),
+        },
+        tables=lambda: {"influential_rows": _leading_rows(case, rows, cook, student, moves)},
+    )
+    if group and len(rows):
+        rest = group.rest if group is case.first_group else fit.without(rows)
+        shifts = slopes_only(fit, shifts_from(fit, rest) * shown(model))
+        if shifts.max() > HARMFUL_SHIFT and rest.converged:
+            alarm = verdict(
+                "fail" if shifts.max() >= FAIL_SHIFT else "warn",
+                _moved(case, rows, rest, shifts, group.p),
+                tuple(
+                    dict.fromkeys(
+                        model.design.term_of(int(c)) for c in np.argsort(-shifts) if shifts[c] > HARMFUL_SHIFT
+                    )
+                ),
+                proposals=partial(_proposals, case, rows),
+                size=float(shifts.max()),
+            )
+            remaining = slopes_only(fit, (model.estimates.estimate - rest.coefficients) / rest.std_errors.clip(1e-300))
+            if model.spec.estimator in ("huber", "lad") and (rest.is_exact or remaining.max() <= 1.5 * HARMFUL_SHIFT):
+                return alarm.allowed_for("The robust estimates reported here agree with that fit.")
+            return alarm
+    if decisive := _decisive_rows(case):
+        positions = np.array(list(decisive))
+        names = tuple(dict.fromkeys(decisive.values()))
+        return verdict(
+            "warn",
+            f"{capitalised(rows_named(model.sample.labels(positions)))} alone "
+            f"{agree(positions, 'decides', 'decide')} the slope of {names[0]} "
+            f"(leverage {fixed(fit.leverage[positions].max())}): no other row can confirm or contradict it.",
+            names,
+            proposals=partial(_proposals, case, positions, robust=False),
+        )
+    top = int(moves.argmax())
+    largest = f"{fixed(moves[top])} standard errors ({rows_named(model.sample.labels([top]))})"
+    if moves[top] > HARMFUL_SHIFT:
+        cause = "as sound data of this size and layout can"
+        if case.first_group and case.first_group.harmful:
+            cause = "which follows from the curve or the spread that other checks report"
+        return verdict("note", f"One row moves a coefficient by {largest}, {cause}.")
+    if group and not len(rows):
+        return verdict(
+            "note",
+            f"{capitalised(rows_named(model.sample.labels(group.rows), limit=3))} {agree(group.rows, 'lies', 'lie')} "
+            f"far from the fit ({p_is(group.p)}), but no row moves a coefficient by more than {largest}.",
+        )
+    if alone := np.flatnonzero(fit.active & ~fit.free).tolist():
+        return verdict(
+            "note",
+            f"{capitalised(rows_named(model.sample.labels(alone)))} {agree(alone, 'is', 'are')} alone in a level and "
+            f"cannot be checked; no other row moves a coefficient by more than {largest}.",
+        )
+    return verdict("pass", f"No row or small group of rows distorts the fit; the largest single effect is {largest}.")
+
+
+def _moved(case: Case, rows: Array, rest: Fit, shifts: Array, p: float) -> str:
+    model, fit, column = case.model, case.fit, int(shifts.argmax())
+    named = capitalised(rows_named(model.sample.labels(rows)))
+    amount = "more than 100" if shifts[column] > 100 else fixed(shifts[column], 1)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        before, after = (
+            tails.two_sided_p(f.coefficients / f.std_errors * shown(model), f.df_inference) for f in (fit, rest)
+        )
+    return (
+        f"{named} {agree(rows, 'disagrees', 'disagree')} with the other rows ({p_is(p)}) and "
+        f"{agree(rows, 'moves', 'together move')} the coefficient of {model.design.names[column]} by {amount} "
+        f"standard errors. Without {agree(rows, 'that row', 'them')} it is {number(rest.coefficients[column])} instead "
+        f"of {number(fit.coefficients[column])}{changed_significance(model, before, after)}."
+    )
+
+
+def _decisive_rows(case: Case) -> dict[int, str]:
+    """Rows that fix the slope of a numeric predictor. A level with one row is a matter for sample_size."""
+    fit, found = case.fit, {}
+    candidates = np.flatnonzero(fit.leverage > DECISIVE_LEVERAGE)
+    for axis in case.model.design.axes if len(candidates) and fit.df_resid > 3 else ():
+        if axis.levels is None and axis.terms and tuple(axis.quantiles([0, 1])) != (0, 1):
+            squares = (axis.values - axis.values.mean()) ** 2
+            found |= {int(row): axis.terms[0].name for row in candidates if squares[row] > 0.8 * squares.sum()}
+    return found
+
+
+def _leading_rows(case: Case, named: Array, cook: Array, student: Array, moves: Array) -> pd.DataFrame:
+    by_cook = np.argsort(-np.nan_to_num(cook), kind="stable")[:LISTED_ROWS]
+    rows = np.array(list(dict.fromkeys([*named[:LISTED_ROWS], *by_cook]))[:LISTED_ROWS])
+    return pd.DataFrame(
+        {
+            "leverage": case.fit.leverage[rows],
+            "studentised_residual": student[rows],
+            "cooks_distance": cook[rows],
+            "largest_dfbetas": moves[rows],
+        },
+        index=pd.Index(case.model.sample.labels(rows), name="row", tupleize_cols=False),
+    )
+
+
+def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposal]:
+    model = case.model
+    labels = model.sample.labels(np.sort(rows))
+    by_label = model.sample.table.frame.index.is_unique and all(type(label) in (int, str) for label in labels)
+    positions = np.flatnonzero(model.sample.used)[np.sort(rows)].tolist()
+    keyword, dropped = ("drop_rows", labels) if by_label else ("drop_positions", positions)
+    yield Proposal(
+        f"without {count(len(rows), 'row')}",
+        f"Check {rows_named(labels)} against the source. If {agree(rows, 'it is', 'they are')} wrong, correct or "
+        f"leave {agree(rows, 'it', 'them')} out; if not, report both fits.",
+        {keyword: [*getattr(model.spec, keyword), *dropped]},
+    )
+    if robust and "huber" in model.family.estimators and model.design.x.size <= LARGEST_ROBUST_FIT:
+        text = "Use Huber's robust fit, which gives less weight to rows far from the line."
+        yield Proposal("Huber's robust fit", text, {"estimator": "huber", "covariance": "classical"})
+        text = "Fit the median by least absolute deviations."
+        yield Proposal("least absolute deviations", text, {"estimator": "lad", "covariance": "classical"})

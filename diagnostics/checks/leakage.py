@@ -1,0 +1,117 @@
+"""Leakage: does one predictor give the outcome away?"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.arrays import Array
+from diagnostics.checks.base import Proposal, Verdict, skipped
+from diagnostics.checks.case import Case
+from diagnostics.design.axes import Axis
+from diagnostics.model.core import Model
+from diagnostics.wording import agree, listing, percent
+
+# The share of the outcome's variance, or of the errors of always guessing one class, that one predictor removes.
+NOTE_STRENGTH, WARN_STRENGTH_CLASSES, WARN_STRENGTH_NUMBERS = 0.9, 0.98, 0.995
+# With fewer rows, or fewer in the rarer class, an honest predictor can look perfect.
+FEWEST_UNITS = 20
+GLIMPSE_ROWS = 4000
+
+
+def strength(axis: Axis, y: Array, classes: bool, rows: slice = slice(None)) -> float:
+    """How much of the outcome one predictor explains by itself, from 0 to 1."""
+    y = y[rows]
+    if y.min() == y.max():
+        return 1.0
+    if axis.is_continuous:
+        values = axis.values[rows]
+        return _best_cut(values, y) if classes else max(_r2(values, y), _r2(_ranks(values), _ranks(y)))
+    codes = axis.groups.codes[rows]
+    sizes, sums = np.bincount(codes), np.bincount(codes, y - (0 if classes else y.mean()))
+    if classes:
+        # A level with one row is right about that row by construction.
+        errors = np.minimum(sums, sizes - sums).sum() + max(np.count_nonzero(sizes == 1) - 2, 0) / 2
+        return max(0.0, float(1 - errors / min(y.sum(), len(y) - y.sum())))
+    r2 = np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / (len(y) * y.var())
+    return max(0.0, float(1 - (1 - r2) * (len(y) - 1) / max(len(y) - np.count_nonzero(sizes), 1e-9)))
+
+
+def _ranks(values: Array) -> Array:
+    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[position]
+
+
+def _r2(x: Array, y: Array) -> float:
+    x, y = x - x.mean(), y - y.mean()
+    return float(x @ y / np.sqrt(x @ x) / np.sqrt(y @ y)) ** 2 if x.any() else 0.0
+
+
+def _best_cut(values: Array, y: Array) -> float:
+    order = np.argsort(values)
+    ends = np.r_[np.diff(values[order]) != 0, True]
+    events, total = np.cumsum(y[order])[ends], y.sum()
+    errors = events + (len(y) - total) - (np.flatnonzero(ends) + 1 - events)
+    return max(0.0, float(1 - min(errors.min(), len(y) - errors.max()) / min(total, len(y) - total)))
+
+
+def strengths(model: Model) -> pd.DataFrame:
+    axes = model.design.axes
+    values = [strength(axis, model.outcome.y, model.family.is_binary) for axis in axes]
+    return pd.DataFrame({"share_explained": values}, index=pd.Index([axis.name for axis in axes], name="predictor"))
+
+
+def examine(case: Case) -> Verdict:
+    model, y, classes = case.model, case.model.outcome.y, case.model.family.is_binary
+    axes = model.design.axes
+    if not axes:
+        return skipped("The model has no predictor that could give the outcome away.")
+    if model.n > 2 * GLIMPSE_ROWS:
+        # A leak shows in any few thousand rows, so only the leading predictors are measured on all of them.
+        glimpse = slice(None, None, model.n // GLIMPSE_ROWS)
+        rough = {axis: strength(axis, y, classes, glimpse) for axis in axes}
+        axes = tuple(axis for axis in axes if rough[axis] >= min(max(rough.values()) - 0.02, 0.8))
+        if max(rough.values()) < 0.5:
+            axes = (max(rough, key=rough.__getitem__),)
+    measured = {axis: strength(axis, y, classes) for axis in axes}
+    best = max(measured, key=measured.__getitem__)
+    threshold = WARN_STRENGTH_CLASSES if classes else WARN_STRENGTH_NUMBERS
+    leaks = [axis for axis in measured if measured[axis] >= threshold]
+    verdict = partial(
+        Verdict,
+        statistics={"strongest": best.name, "share_explained": measured[best]},
+        tables=lambda: {"single_predictors": strengths(model)},
+        proposals=partial(_proposals, model, leaks),
+    )
+    share = "all" if measured[best] > 1 - 1e-12 else percent(measured[best])
+    alone = f"explains {share} of the variation in {model.outcome.name}"
+    if classes:
+        alone = f"removes {share} of the errors of always guessing the commoner class"
+    enough = model.family.units_per_parameter(y)[0] >= FEWEST_UNITS
+    if leaks and enough and (len(model.design.axes) > 1 or classes):
+        others = [axis.name for axis in leaks if axis is not best]
+        also = f" So {agree(others, 'does', 'do')} {listing(others)}, or nearly." if others else ""
+        return verdict(
+            "fail" if share == "all" else "warn",
+            f"{best.name} alone {alone}, which suggests that it was derived from the outcome or recorded after it.{also}",
+            tuple(term.name for axis in leaks for term in axis.terms),
+        )
+    if model.fit.is_exact:
+        summary = f"The predictors reproduce {model.outcome.name} exactly, so it was probably computed from them."
+        return verdict("warn", summary, tuple(t.name for t in best.terms), proposals=partial(_proposals, model, [best]))
+    if measured[best] >= NOTE_STRENGTH:
+        return verdict("note", f"{best.name} alone {alone}; make sure that it is known before the outcome is.")
+    if classes and measured[best] < 0.01:
+        return verdict(
+            "pass", "No predictor gives the outcome away: none alone beats always guessing the commoner class."
+        )
+    return verdict("pass", f"No predictor gives the outcome away: the strongest, {best.name}, alone {alone}.")
+
+
+def _proposals(model: Model, leaks: list[Axis]) -> Iterator[Proposal]:
+    variables = {name for axis in leaks if axis.factor for name in axis.factor.variables}
+    formula = model.formula.with_terms(term.factors for term in model.design.terms if not term.variables & variables)
+    names = listing(axis.name for axis in leaks)
+    text = f"Leave out {names}, unless {agree(leaks, 'it', 'they')} would really be known when a prediction is made."
+    yield Proposal(f"without {names}", text, {"formula": str(formula)})

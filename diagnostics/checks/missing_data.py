@@ -1,0 +1,139 @@
+"""Missing data: how many rows were lost, and were they like the others?"""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.checks.base import ALARM_P, Proposal, Verdict
+from diagnostics.checks.case import Case
+from diagnostics.model.core import Model
+from diagnostics.model.imputation import imputable_rows
+from diagnostics.spec import COLUMN_ROLES
+from diagnostics.table import is_labels
+from diagnostics.wording import agree, count, fixed, listing, p_is, percent
+
+# Shares of the rows. Below the first nothing can go far wrong; above the second the loss of precision alone matters.
+NEGLIGIBLE_SHARE, WARN_SHARE_IF_DIFFERENT, WARN_SHARE = 0.02, 0.1, 0.3
+# The standardised difference between lost and kept rows.
+WARN_DIFFERENCE = 0.25
+FEWEST_TO_COMPARE = 5
+
+
+def _difference(column: pd.Series, lost: Array, kept: Array) -> tuple[float, float]:
+    """The standardised difference of lost from kept rows (for labels, of the level that differs most), and its p."""
+    known = column.notna().to_numpy()
+    lost, kept = lost & known, kept & known
+    sizes = np.array([lost.sum(), kept.sum()])
+    if sizes.min() < FEWEST_TO_COMPARE:
+        return np.nan, np.nan
+    if is_labels(column):
+        codes, levels = pd.factorize(column, sort=True)
+        shares = np.array([np.bincount(codes[rows], minlength=len(levels)) for rows in (lost, kept)]) / sizes[:, None]
+        pooled = sizes @ shares / sizes.sum()
+        # A level too rare for the normal approximation is not compared.
+        common = (np.minimum(pooled, 1 - pooled) * sizes.min() >= 2).nonzero()[0]
+        differences = (shares[0] - shares[1])[common] / np.sqrt(pooled * (1 - pooled))[common]
+    else:
+        values = column.to_numpy(dtype=float)
+        with np.errstate(all="ignore"):
+            differences = np.array([(values[lost].mean() - values[kept].mean()) / values[lost | kept].std()])
+    if not np.isfinite(differences).any():
+        return np.nan, np.nan
+    largest = float(differences[np.abs(differences).argmax()])
+    p = float(tails.two_sided_p(largest / np.sqrt((1 / sizes).sum())))
+    return abs(largest) if is_labels(column) else largest, tails.bonferroni(p, max(len(differences) - 1, 1))
+
+
+def comparison(model: Model) -> pd.DataFrame:
+    sample = model.sample
+    names = [column for name in model.formula.variables for column in sample.table.columns_behind(name)]
+    rows = [
+        (
+            int(np.sum(sample.missing.get(name, 0))),
+            *_difference(sample.table.frame[name], sample.incomplete, sample.used),
+        )
+        for name in names
+    ]
+    return pd.DataFrame(rows, columns=["missing", "difference", "p_value"], index=pd.Index(names, name="column"))
+
+
+def examine(case: Case) -> Verdict:
+    model, sample = case.model, case.model.sample
+    lost = int(sample.incomplete.sum())
+    total = lost + model.n
+    by_column = {
+        name: int(mask.sum()) for name, mask in sorted(sample.missing.items(), key=lambda item: -item[1].sum())
+    }
+    statistics = {"rows_lost": lost, "share_lost": lost / total, "by_column": by_column}
+    if earlier := sample.table.rows_lost_earlier:
+        share = earlier / (total + earlier)
+        summary = f"The fitted model dropped {count(earlier, 'incomplete row')} ({percent(share)})."
+        advice = "Pass the data and the formula to compare them with the rest."
+        return Verdict("note", f"{summary} {advice}", (), {"rows_lost": earlier, "share_lost": share})
+    if lost == 0:
+        return Verdict("pass", f"All {count(total, 'row')} are complete in the columns used.", (), statistics)
+    table = comparison(model)
+    tested = table.dropna()
+    differing = tested[tested["p_value"] * len(tested) < ALARM_P]
+    differing = differing.loc[differing["difference"].abs().sort_values(ascending=False).index]
+    large = differing[differing["difference"].abs() >= WARN_DIFFERENCE]
+    roles = [name for role in COLUMN_ROLES if (name := getattr(model.spec, role))]
+    recoverable = int((imputable_rows(sample, roles) & sample.incomplete).sum())
+    verdict = partial(
+        Verdict, statistics=statistics, tables=lambda: {"lost_rows": table}, proposals=partial(_proposals, model)
+    )
+    gaps = listing((f"{name} ({rows:,})" for name, rows in by_column.items()), limit=3)
+    summary = f"{lost:,} of {count(total, 'row')} ({percent(lost / total)}) {agree(lost, 'is', 'are')} lost for lack of {gaps}"
+    if len(differing):
+        name, size = differing.index[0], differing["difference"].iloc[0]
+        how = (
+            "differ in"
+            if sample.table.frame[name].nunique() == 2 or is_labels(sample.table.frame[name])
+            else f"have {'higher' if size > 0 else 'lower'}"
+        )
+        slightly = "" if len(large) else ", which is slight"
+        evidence = p_is(tails.bonferroni(differing["p_value"].iloc[0], len(tested)))
+        summary += f". They {how} {name} (by {fixed(abs(size))} SD, {evidence}){slightly}"
+    elif len(tested):
+        summary += "; they do not differ detectably from the rows used"
+    share = recoverable / total
+    if share >= WARN_SHARE or (share >= WARN_SHARE_IF_DIFFERENT and len(large)):
+        widened = percent(np.sqrt(1 + recoverable / model.n) - 1)
+        effect = "the rows used are not a random sample, and " * bool(len(large))
+        summary += f", so {effect}standard errors are up to {widened} wider than with all rows."
+        summary = summary.replace("used, so standard", "used, but standard").replace("slight, so", "slight, but")
+        alarm = verdict(
+            "warn", summary, tuple(name for name in by_column if name in model.formula.predictors), size=share
+        )
+        if model.spec.missing == "impute":
+            return alarm.allowed_for(
+                "The estimates here use multiple imputation; the other checks use the complete rows."
+            )
+        return alarm
+    if lost - recoverable >= WARN_SHARE_IF_DIFFERENT * total:
+        summary += (
+            ". Rows without an outcome cannot be recovered; the fit is biased if the outcome itself made them missing"
+        )
+    return verdict("pass" if lost / total < NEGLIGIBLE_SHARE and not len(large) else "note", f"{summary}.")
+
+
+def _proposals(model: Model) -> Iterator[Proposal]:
+    text = "Use multiple imputation, which keeps the incomplete rows and assumes that they are missing at random."
+    separation = model.diverged
+    if separation and separation.complete and not separation.jointly:
+        # More rows cannot help while one term tells the outcome.
+        formula = model.formula.with_terms(
+            term.factors for term in model.design.terms if term.name not in separation.terms
+        )
+        without = f"without {listing(separation.terms)}"
+        changes = {"formula": str(formula), "missing": "impute"}
+        yield Proposal(f"multiple imputation, {without}", f"Refit {without}. {text}", changes)
+    else:
+        yield Proposal("multiple imputation", text, {"missing": "impute"})
+    if "firth" in model.family.estimators:
+        changes = {"missing": "impute", "estimator": "firth"}
+        yield Proposal("multiple imputation with Firth's fit", f"Use Firth's fit. {text}", changes, last_resort=True)

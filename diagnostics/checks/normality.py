@@ -1,0 +1,205 @@
+"""Normal errors: are the residuals close enough to normal for the intervals to hold?"""
+
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.checks.base import ALARM_P, NOTE_P, Proposal, Verdict, skipped
+from diagnostics.checks.case import Case
+from diagnostics.checks.transforms import outcome_transforms
+from diagnostics.model.fit import Fit
+from diagnostics.wording import count, fixed, p_is, percent
+
+SHAPIRO_WILK_ROWS = 5000
+# With more residual degrees of freedom than this, coefficient intervals hold whatever the errors' shape.
+SMALL_SAMPLE, TINY_SAMPLE = 100, 30
+# What a small sample cannot absorb.
+MARKED_SKEWNESS, MARKED_KURTOSIS = 1.0, 3.0
+# The share of rows beyond one end of an 80%, 90% or 95% prediction interval may be off by this much.
+WARN_TAIL_ERROR = 0.07
+TOO_FEW_TO_TELL = 30
+_TAILS = np.array([0.1, 0.05, 0.025])
+
+
+@dataclass(frozen=True, eq=False)
+class Shape:
+    """The distribution of some residuals."""
+
+    values: Array
+
+    @cached_property
+    def z(self) -> Array:
+        return np.sort((self.values - self.values.mean()) / (self.values.std() or 1))
+
+    @cached_property
+    def skewness(self) -> float:
+        return float((self.z * self.z) @ self.z / len(self.z))
+
+    @cached_property
+    def excess_kurtosis(self) -> float:
+        return float((self.z * self.z) @ (self.z * self.z) / len(self.z) - 3)
+
+    def jarque_bera(self) -> tuple[float, float]:
+        statistic = len(self.z) / 6 * (self.skewness**2 + self.excess_kurtosis**2 / 4)
+        return statistic, tails.chi2_p(statistic, 2)
+
+    @cached_property
+    def shapiro_wilk(self) -> tuple[float, float]:
+        from scipy.stats import shapiro
+
+        if not 3 <= len(self.z) <= SHAPIRO_WILK_ROWS:
+            return np.nan, np.nan
+        with warnings.catch_warnings(action="ignore"):
+            statistic, p = shapiro(self.z)
+        return float(statistic), float(p)
+
+    @cached_property
+    def anderson_darling(self) -> tuple[float, float]:
+        """As nortest::ad.test. Logs of the tails keep it finite with an extreme value."""
+        n = len(self.z)
+        if n < 8:
+            return np.nan, np.nan
+        z = self.z * np.sqrt((n - 1) / n)
+        statistic = float(-n - np.arange(1, 2 * n, 2) @ (special.log_ndtr(z) + special.log_ndtr(-z[::-1])) / n)
+        # D'Agostino and Stephens (1986), table 4.9.
+        a = min(statistic * (1 + 0.75 / n + 2.25 / n**2), 10)
+        if a < 0.2:
+            return statistic, 1 - np.exp(-13.436 + 101.14 * a - 223.73 * a**2)
+        if a < 0.34:
+            return statistic, 1 - np.exp(-8.318 + 42.796 * a - 59.938 * a**2)
+        if a < 0.6:
+            return statistic, np.exp(0.9177 - 4.279 * a - 1.38 * a**2)
+        return statistic, np.exp(1.2937 - 5.709 * a + 0.0186 * a**2)
+
+    @property
+    def p(self) -> float:
+        return self.shapiro_wilk[1] if len(self.z) <= SHAPIRO_WILK_ROWS else self.anderson_darling[1]
+
+    @cached_property
+    def beyond(self) -> Array:
+        """The shares below and above normal 80%, 90% and 95% limits."""
+        limits = special.ndtri(_TAILS)
+        return np.array([np.searchsorted(self.z, limits), len(self.z) - np.searchsorted(self.z, -limits)]) / len(self.z)
+
+    @property
+    def tail_error(self) -> float:
+        return float(np.abs(self.beyond - _TAILS).max())
+
+
+def raw_shape(fit: Fit) -> Shape:
+    return Shape(fit.residuals[fit.active])
+
+
+def _shape(fit: Fit, spread: Array | None) -> Shape:
+    return Shape((fit.adjusted_residuals if spread is None else fit.adjusted_residuals / spread)[fit.free])
+
+
+def examine(case: Case) -> Verdict:
+    if case.without_residuals:
+        return skipped(case.without_residuals)
+    raw = raw_shape(case.fit)
+    verdict = partial(
+        Verdict,
+        statistics={
+            "skewness": raw.skewness,
+            "excess_kurtosis": raw.excess_kurtosis,
+            **dict(zip(("shapiro_wilk_statistic", "shapiro_wilk_p"), raw.shapiro_wilk, strict=True)),
+            **dict(zip(("jarque_bera_statistic", "jarque_bera_p"), raw.jarque_bera(), strict=True)),
+            **dict(zip(("anderson_darling_statistic", "anderson_darling_p"), raw.anderson_darling, strict=True)),
+        },
+        tables=lambda: {"prediction_interval_coverage": _coverage(raw)},
+        proposals=partial(_proposals, case),
+    )
+    if not case.clean.is_usable or case.clean.df_resid < 3:
+        return verdict("skipped", "Apart from a curve or a few rows, the model fits exactly; no errors are left.")
+    spread, df = case.spread.by_row, case.fit.df_resid
+    adjusted = case.clean is not case.fit or spread is not None
+    shape = _shape(case.clean, spread) if adjusted or df < 10 * SMALL_SAMPLE else raw
+    if case.clean.n < case.fit.n and (shape.p < NOTE_P / 5 or not (case.group and case.group.harmful)):
+        # The other rows are not normal either, so the rows set aside are the tail of the same distribution.
+        if shape.skewness * (whole := _shape(case.mean.flexed, spread)).skewness > 0 or shape.excess_kurtosis > 1:
+            shape = whole
+    looks = _described(shape)
+    marked = abs(shape.skewness) >= MARKED_SKEWNESS or shape.excess_kurtosis >= MARKED_KURTOSIS
+    small = df < SMALL_SAMPLE
+    if shape.p < ALARM_P and ((small and marked) or _tails_are_off(shape)):
+        if small:
+            summary = (
+                f"The residuals are {looks}, and {count(case.fit.n, 'row')} are too few for that to average out: "
+                f"p-values and intervals may be off, and {_prediction_clause(shape)}."
+            )
+        else:
+            summary = (
+                f"The residuals are {looks}. With {count(case.fit.n, 'row')} the coefficients' intervals hold, "
+                f"but {_prediction_clause(shape)}."
+            )
+        alarm = verdict("fail" if df < TINY_SAMPLE else "warn", summary, size=shape.tail_error)
+        if case.model.spec.covariance == "bootstrap":
+            return alarm.allowed_for("The bootstrap intervals reported here do not assume normal errors.")
+        return alarm
+    if shape.p < NOTE_P:
+        if small and marked:
+            return verdict("note", f"The residuals may be {looks}; the evidence is too weak to be sure.")
+        covered = percent(1 - shape.beyond[:, -1].sum())
+        return verdict(
+            "note",
+            f"The residuals are {looks}, which does no harm with {count(case.fit.n, 'row')}: "
+            f"95% prediction intervals cover {covered}.",
+        )
+    if adjusted and raw.p < ALARM_P:
+        return verdict(
+            "note",
+            f"The residuals are not normal as they stand ({p_is(raw.p)}), but are once the curve, spread or rows "
+            f"named by other checks are allowed for ({p_is(shape.p)}).",
+        )
+    if df < TOO_FEW_TO_TELL:
+        summary = (
+            f"No departure is detected ({p_is(shape.p)}), but {count(case.fit.n, 'row')} are too few to rule one out."
+        )
+        return verdict("note", summary)
+    moments = f"skewness {fixed(shape.skewness)}, excess kurtosis {fixed(shape.excess_kurtosis)}"
+    return verdict("pass", f"The residuals look normal ({moments}, {p_is(shape.p)}).")
+
+
+def _tails_are_off(shape: Shape) -> bool:
+    # The shares are estimates too, so one standard error is taken off.
+    return shape.tail_error - np.sqrt(0.03 / len(shape.z)) >= WARN_TAIL_ERROR
+
+
+def _described(shape: Shape) -> str:
+    if abs(shape.skewness) >= max(0.15, abs(shape.excess_kurtosis) / 6 if abs(shape.skewness) < 1 else 0):
+        side = "right" if shape.skewness > 0 else "left"
+        slightly = "slightly " * (abs(shape.skewness) < 0.5)
+        return f"{slightly}skewed to the {side} (skewness {fixed(shape.skewness)}, {p_is(shape.p)})"
+    if abs(shape.excess_kurtosis) < 0.2:
+        return f"not exactly normal ({p_is(shape.p)})"
+    tails_are = "heavy-tailed" if shape.excess_kurtosis > 0 else "light-tailed"
+    return f"{tails_are} (excess kurtosis {fixed(shape.excess_kurtosis, 1)}, {p_is(shape.p)})"
+
+
+def _prediction_clause(shape: Shape) -> str:
+    level = int(np.abs(shape.beyond - _TAILS).max(axis=0).argmax())
+    below, above = shape.beyond[:, level]
+    return (
+        f"{percent(1 - 2 * _TAILS[level])} prediction intervals miss {percent(below)} of rows below and "
+        f"{percent(above)} above, instead of {percent(_TAILS[level])} on each side"
+    )
+
+
+def _coverage(shape: Shape) -> pd.DataFrame:
+    below, above = shape.beyond
+    index = pd.Index([percent(1 - 2 * tail) for tail in _TAILS], name="interval")
+    return pd.DataFrame({"share_covered": 1 - below - above, "share_below": below, "share_above": above}, index=index)
+
+
+def _proposals(case: Case) -> Iterator[Proposal]:
+    yield from outcome_transforms(case.model)
+    text = "Report bootstrap intervals, which do not assume normal errors."
+    yield Proposal("bootstrap intervals", text, {"covariance": "bootstrap"})

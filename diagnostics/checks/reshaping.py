@@ -1,0 +1,116 @@
+"""Rewrites a formula so that it holds the curves and interactions that were found."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.arrays import Array
+from diagnostics.checks.base import Proposal
+from diagnostics.checks.bends import NEGLIGIBLE, Candidate
+from diagnostics.design.axes import Axis
+from diagnostics.design.formula import Factor, Formula
+from diagnostics.design.splines import curved_columns
+from diagnostics.model.core import Model
+from diagnostics.model.fit import Fit
+from diagnostics.wording import listing
+
+HIGHEST_DEGREE = 10
+# Above this degree a polynomial swings in the tails, and a spline is the better curve.
+HIGHEST_READABLE_DEGREE = 3
+DEGREE_P = 0.01
+
+
+def _with_columns(fit: Fit, axis: Axis, columns: Array) -> Fit:
+    return fit.on(np.column_stack([np.delete(fit.x, axis.columns, axis=1), columns]))
+
+
+def polynomial_path(fit: Fit, axis: Axis, highest: int = HIGHEST_DEGREE) -> pd.DataFrame:
+    """The deviance at each degree, with the test of that degree against the one below."""
+    low, high = axis.quantiles([0, 1])
+    highest = max(1, min(highest, axis.distinct - 1, fit.df_resid // 2))
+    columns = np.polynomial.legendre.legvander(2 * (axis.values - low) / (high - low) - 1, highest)[:, 1:]
+    rows, lower = [], _with_columns(fit, axis, columns[:, :1])
+    rows.append((1, lower.deviance, np.nan, np.nan))
+    for degree in range(2, highest + 1):
+        higher = _with_columns(fit, axis, columns[:, :degree])
+        if not higher.converged or lower.is_exact:
+            break
+        test = lower.test_of(lower.deviance - higher.deviance, 1)
+        rows.append((degree, higher.deviance, test.statistic, test.p))
+        lower = higher
+    return pd.DataFrame(rows, columns=["degree", "deviance", "statistic", "p_value"]).set_index("degree")
+
+
+def chosen_degree(path: pd.DataFrame, direction: str = "forward") -> int:
+    """Backward: the highest significant degree. Forward: the last before two in a row add nothing.
+
+    Two, because a symmetric curve has no use for every other degree.
+    """
+    significant = [1, *path.index[path["p_value"] < DEGREE_P]]
+    if direction == "backward":
+        return int(significant[-1])
+    gaps = np.flatnonzero(np.diff(significant) > 2)
+    return int(significant[gaps[0] if len(gaps) else -1])
+
+
+def _simplest_curve(fit: Fit, axis: Axis, base: Factor) -> Factor:
+    if axis.quantiles([0])[0] > 0 and base.is_column and len(axis.columns) == 1:
+        logged = _with_columns(fit, axis, np.log(axis.values))
+        splined = fit.plus(curved_columns(axis.values, axis.knots))
+        lost = (logged.deviance - splined.deviance) / max(splined.scale, 1e-300)
+        if logged.deviance < fit.deviance and lost < max(7.0, NEGLIGIBLE**2 * splined.total_weight):
+            return base.inside("log")
+    if axis.distinct <= 4 and base.is_column:
+        return base.inside("C")
+    degree = chosen_degree(polynomial_path(fit, axis, HIGHEST_READABLE_DEGREE + 2))
+    if len(axis.columns) < degree <= HIGHEST_READABLE_DEGREE:
+        return base.inside("poly", degree)
+    return base.inside("rcs", len(axis.knots))
+
+
+def _rewritten(model: Model, candidates: Sequence[Candidate], curve: Callable[[Axis, Factor], Factor]) -> Formula:
+    swaps: dict[Factor, Factor] = {}
+    terms = list(model.formula.terms)
+    for candidate in candidates:
+        if candidate.axis and candidate.axis.factor:
+            swaps |= dict.fromkeys(
+                (term.factors[0] for term in candidate.terms), curve(candidate.axis, candidate.axis.factor)
+            )
+        elif candidate.terms:
+            terms.append(tuple(term.factors[0] for term in candidate.terms))
+
+    numbers = {axis.name for axis in model.design.axes if axis.levels is None}
+
+    def in_interaction(factor: Factor) -> Factor:
+        # Only the straight part of a new curve interacts, or the coefficients would multiply beyond reading.
+        straight = swaps.get(factor, factor).straight_part
+        return straight if factor in swaps and (straight.name in numbers or not straight.is_column) else factor
+
+    return model.formula.with_terms(
+        (swaps.get(product[0], product[0]),) if len(product) == 1 else tuple(map(in_interaction, product))
+        for product in terms
+    )
+
+
+def reshaped(model: Model, fit: Fit, candidates: Sequence[Candidate]) -> Iterator[Proposal]:
+    """Formulas with these curves and interactions, from the simplest to the most flexible."""
+    curves: list[Callable[[Axis, Factor], Factor]] = [
+        lambda axis, base: _simplest_curve(fit, axis, base),
+        lambda axis, base: base.inside("rcs", len(axis.knots)),
+        lambda axis, base: base.inside("rcs", min(len(axis.knots) + 2, axis.distinct)),
+        lambda axis, base: base.inside("poly", max(2, chosen_degree(polynomial_path(fit, axis)))),
+    ]
+    for rank, curve in enumerate(curves):
+        formula = _rewritten(
+            model, candidates, lambda axis, base: (curves[0] if axis.distinct <= 4 else curve)(axis, base)
+        )  # noqa: B023
+        if formula != model.formula:
+            yield formula_change(model.formula, formula, last_resort=rank > 0)
+
+
+def formula_change(old: Formula, new: Formula, last_resort: bool = False) -> Proposal:
+    added = [":".join(factor.code for factor in product) for product in new.terms if product not in old.terms]
+    added = [f"{new.response.code} as the outcome"] * (new.response != old.response) + added
+    label = listing(added, limit=2) if len(added) < 3 else f"{added[0]} and {len(added) - 1} more terms"
+    return Proposal(label, f"Refit with {listing(added, limit=8)}.", {"formula": str(new)}, last_resort)

@@ -1,0 +1,98 @@
+"""Each predictor as one variable, however many columns the model spends on it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.arrays import Array
+from diagnostics.design.encoding import Encoding, Term
+from diagnostics.design.expressions import Labels, Value
+from diagnostics.design.formula import Factor
+from diagnostics.design.splines import place_knots, sorted_quantiles
+from diagnostics.wording import label
+
+# Quantiles are kept at this spacing, so that the sorted values need not be.
+_GRID = np.linspace(0, 1, 41)
+
+
+@dataclass(frozen=True, eq=False)
+class Axis:
+    name: str
+    values: Array
+    """Numbers, or codes into `levels`."""
+    levels: tuple[str, ...] | None = None
+    factor: Factor | None = None
+    terms: tuple[Term, ...] = ()
+    """The main effects in this variable."""
+
+    @property
+    def columns(self) -> list[int]:
+        return [column for term in self.terms for column in term.columns]
+
+    @cached_property
+    def _summary(self) -> tuple[int, Array, Array]:
+        ordered = np.sort(self.values)
+        distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+        # A predictor that is curved already is tested against a curve with more freedom than it has.
+        wanted = max(4 if len(ordered) < 100 else 5, min(len(self.columns) + 3, 12))
+        return distinct, sorted_quantiles(ordered, _GRID), place_knots(ordered, wanted)
+
+    @property
+    def distinct(self) -> int:
+        return len(self.levels) if self.levels is not None else self._summary[0]
+
+    @property
+    def knots(self) -> Array:
+        return self._summary[2]
+
+    @property
+    def is_continuous(self) -> bool:
+        return self.levels is None and self.distinct > 2
+
+    def quantiles(self, probabilities: Array | list[float]) -> Array:
+        """Quantiles at the nearest multiples of 2.5%."""
+        return self._summary[1][np.rint(np.asarray(probabilities) * (len(_GRID) - 1)).astype(int)]
+
+    @cached_property
+    def groups(self) -> Labels:
+        """The values as categories."""
+        if self.levels is not None:
+            return Labels(self.values, self.levels)
+        if self.distinct == 2:
+            low, high = self.quantiles([0, 1])
+            return Labels((self.values == high).view(np.int8), (label(float(low)), label(float(high))))
+        return Labels.of(self.values)
+
+
+def find_axes(
+    encoding: Encoding, values: Mapping[Factor, Value], terms: tuple[Term, ...], matrix: Array, frame: pd.DataFrame
+) -> tuple[Axis, ...]:
+    by_variables: dict[tuple[str, ...], list[Factor]] = {}
+    for factor in values:
+        by_variables.setdefault(factor.variables, []).append(factor)
+    main_effects = {term.factors[0]: term for term in terms if len(term.factors) == 1}
+    axes = []
+    for variables, factors in by_variables.items():
+        factor, value = factors[0], values[factors[0]]
+        own = tuple(main_effects[each] for each in factors if each in main_effects)
+        if variables[0] in encoding.blocks and not isinstance(value, Labels):
+            if np.isin(value, (-1, 0, 1)).all():
+                value = _labels_of_dummies(value, encoding.blocks[variables[0]])
+        elif len(variables) == 1 and (len(factors) > 1 or (not isinstance(value, Labels) and value.ndim > 1)):
+            factor = Factor.column(variables[0])
+            value = encoding.value(factor, frame)
+        if isinstance(value, Labels):
+            axes.append(Axis(factor.name, value.codes, value.levels, factor, own))
+        elif value.ndim == 1:
+            shared = matrix[:, main_effects[factor].columns[0]] if factor in main_effects else value
+            axes.append(Axis(factor.name, shared, None, factor, own))
+    return tuple(axes)
+
+
+def _labels_of_dummies(dummies: Array, names: tuple[str, ...]) -> Labels:
+    patterns, codes = np.unique(dummies, axis=0, return_inverse=True)
+    levels = (" & ".join(names[k] for k in np.flatnonzero(row)) or "reference" for row in patterns)
+    return Labels(codes.ravel(), tuple(levels))

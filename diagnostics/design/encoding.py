@@ -1,0 +1,130 @@
+"""Turns rows into design columns, the same way for the data that were fitted and for new data."""
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+
+from diagnostics import limits
+from diagnostics.arrays import Array
+from diagnostics.design.expressions import Labels, State, Value, column_value, evaluate
+from diagnostics.design.formula import Factor, Formula, Product, term_name
+from diagnostics.errors import DiagnosticsError
+from diagnostics.wording import listing, quoted, rows_named
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True)
+class Term:
+    name: str
+    factors: Product
+    columns: range
+
+    @property
+    def variables(self) -> frozenset[str]:
+        return frozenset(name for factor in self.factors for name in factor.variables)
+
+
+@dataclass(eq=False)
+class Encoding:
+    """Learns levels, knots and centres from the first frame that it sees, and replays them on later ones."""
+
+    formula: Formula
+    categorical: frozenset[str] = frozenset()
+    blocks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    _states: dict[str, State] = field(default_factory=dict)
+    _levels: dict[Factor, tuple[str, ...]] = field(default_factory=dict)
+
+    def value(self, factor: Factor, frame: pd.DataFrame) -> Value:
+        """One factor on rows without missing values. Unseen levels get the code −1."""
+        columns = {
+            name: frame[list(self.blocks[name])].to_numpy(dtype=float)
+            if name in self.blocks
+            else column_value(frame[name], name in self.categorical and factor.is_column)
+            for name in factor.variables
+        }
+        value = evaluate(factor, columns, self._states)
+        if isinstance(value, Labels):
+            levels = self._levels.setdefault(factor, value.levels)
+            return value if levels == value.levels else value.recoded(levels)
+        if not np.isfinite(value).all():
+            bad = ~np.isfinite(value.reshape(len(frame), -1)).all(axis=1)
+            problem = "is infinite" if factor.is_column else "is undefined or infinite"
+            advice = " A logarithm needs values above zero." if "log" in factor.code and not factor.is_column else ""
+            raise DiagnosticsError(f"{quoted(factor.name)} {problem} in {rows_named(frame.index[bad])}.{advice}")
+        return value
+
+    def values(self, frame: pd.DataFrame) -> dict[Factor, Value]:
+        return {factor: self.value(factor, frame) for factor in self.formula.factors}
+
+    def layout(self, values: Mapping[Factor, Value], rows: int) -> tuple[tuple[str, ...], tuple[Term, ...]]:
+        """The names of the columns, and the terms that they belong to."""
+        parts = {
+            product: [self._suffixes(factor, values[factor], full) for factor, full in coding]
+            for product, coding in self._codings(values)
+        }
+        widths = {product: math.prod(map(len, names)) for product, names in parts.items()}
+        width = sum(widths.values()) + self.formula.intercept
+        widest = (f"{term_name(product)} has {widths[product]:,}" for product in sorted(widths, key=widths.__getitem__))
+        advice = f"Merge levels or leave terms out: {listing(list(widest)[:-4:-1])}."
+        limits.require_within(width, limits.DESIGN_COLUMNS, "The model", "coefficients", advice)
+        advice = "Use fewer terms or a sample of the rows."
+        limits.require_within(width * rows, limits.DESIGN_CELLS, "The design matrix", "cells", advice)
+        names, terms = [INTERCEPT] * self.formula.intercept, []
+        for product, suffixes in parts.items():
+            terms.append((product, range(len(names), len(names) + widths[product])))
+            names += [":".join(reversed(pieces)) for pieces in itertools.product(*reversed(suffixes))]
+        term_names = distinct([INTERCEPT] * self.formula.intercept + [term_name(product) for product in parts])
+        term_names = term_names[self.formula.intercept :]
+        return distinct(names), tuple(Term(name, *term) for name, term in zip(term_names, terms, strict=True))
+
+    def matrix(self, values: Mapping[Factor, Value], rows: int, width: int) -> Array:
+        matrix = np.ones((rows, width), order="F")
+        position = int(self.formula.intercept)
+        for _, coding in self._codings(values):
+            parts = [_columns(values[factor], full) for factor, full in coding]
+            for pieces in itertools.product(*reversed(parts)):
+                for piece in pieces:
+                    matrix[:, position] *= piece
+                position += 1
+        return matrix
+
+    def _codings(self, values: Mapping[Factor, Value]) -> Iterator[tuple[Product, list[tuple[Factor, bool]]]]:
+        """R's rule: a factor needs all its levels in a term only if the rest of that term is not in the model."""
+        present = {frozenset(product) for product in self.formula.terms}
+        present |= {frozenset([product[0].straight_part]) for product in self.formula.terms if len(product) == 1}
+        if self.formula.intercept:
+            present.add(frozenset())
+        for product in self.formula.terms:
+            yield product, [(factor, frozenset(product) - {factor} not in present) for factor in product]
+            if len(product) == 1 and isinstance(values[product[0]], Labels):
+                present.add(frozenset())
+
+    def _suffixes(self, factor: Factor, value: Value, full: bool) -> list[str]:
+        if isinstance(value, Labels):
+            if full or len(value.levels) == 1:
+                return [f"{factor.name}[{level}]" for level in value.levels]
+            return [f"{factor.name}[T.{level}]" for level in value.levels[1:]]
+        if factor.is_column and factor.name in self.blocks:
+            return list(self.blocks[factor.name])
+        return [factor.name] if value.ndim == 1 else [f"{factor.name}[{k + 1}]" for k in range(value.shape[1])]
+
+
+def _columns(value: Value, full: bool) -> list[Array]:
+    if isinstance(value, Labels):
+        first = 0 if full or len(value.levels) == 1 else 1
+        return [value.codes == code for code in range(first, len(value.levels))]
+    return [value] if value.ndim == 1 else list(value.T)
+
+
+def distinct(names: list[str]) -> tuple[str, ...]:
+    """Keeps apart names that coincide, such as the intercept and a column called Intercept."""
+    seen: dict[str, None] = {}
+    for name in names:
+        candidates = itertools.chain([name], (f"{name} ({k})" for k in itertools.count(2)))
+        seen[next(candidate for candidate in candidates if candidate not in seen)] = None
+    return tuple(seen)

@@ -1,0 +1,37 @@
+"""The design: the matrix of predictors with its names, terms and axes."""
+
+from dataclasses import dataclass
+
+import pandas as pd
+
+from diagnostics.arrays import Array
+from diagnostics.design.axes import Axis, find_axes
+from diagnostics.design.encoding import Encoding, Term
+from diagnostics.design.formula import Formula
+from diagnostics.table import Table
+
+
+@dataclass(frozen=True, eq=False)
+class Design:
+    x: Array
+    names: tuple[str, ...]
+    terms: tuple[Term, ...]
+    axes: tuple[Axis, ...]
+    encoding: Encoding
+
+    @property
+    def intercept(self) -> bool:
+        return self.encoding.formula.intercept
+
+    def term_of(self, column: int) -> str:
+        return next((term.name for term in self.terms if column in term.columns), self.names[column])
+
+
+def build_design(table: Table, frame: pd.DataFrame, formula: Formula, categorical: tuple[str, ...]) -> Design:
+    """`frame` holds the table's complete rows."""
+    encoding = Encoding(formula, frozenset(categorical), table.blocks)
+    values = encoding.values(frame)
+    names, terms = encoding.layout(values, len(frame))
+    x = encoding.matrix(values, len(frame), len(names))
+    names = tuple(table.aliases.get(name, name) for name in names)
+    return Design(x, names, terms, find_axes(encoding, values, terms, x, frame), encoding)

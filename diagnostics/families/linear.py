@@ -1,0 +1,93 @@
+"""Least squares."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import linalg
+
+from diagnostics.arrays import Array
+from diagnostics.design.expressions import Labels, Value
+from diagnostics.errors import DiagnosticsError
+from diagnostics.families.base import Family, Outcome
+from diagnostics.wording import quoted
+
+
+class Linear(Family):
+    name = "linear"
+    title = "Linear regression"
+    checks = (
+        "multicollinearity",
+        "linearity",
+        "normality",
+        "heteroskedasticity",
+        "independence",
+        "influence",
+        "deviance",
+        "sample_size",
+        "missing_data",
+        "leakage",
+    )
+    estimators = ("ml", "wls", "ar1", "huber", "lad", "ridge")
+    has_scale = True
+    link_name = "mean"
+
+    def encode(self, name: str, value: Value, event: object) -> Outcome:
+        if event is not None:
+            raise DiagnosticsError(
+                f"`event` needs an outcome with two values, and {quoted(name)} is fitted as a number."
+            )
+        if not isinstance(value, Labels):
+            return Outcome(name, value)
+        if value.levels == ("False", "True"):
+            return Outcome(name, value.codes.astype(float))
+        raise DiagnosticsError(f"A linear model needs numbers, and {quoted(name)} holds labels.")
+
+    def maximise(self, y: Array, basis: Array, weights: Array | None, start: Array | None) -> tuple[Array, bool]:
+        from statsmodels.regression.linear_model import OLS
+
+        weighted = basis if weights is None else basis * weights[:, None]
+        root = linalg.cholesky(weighted.T @ basis)
+        # The triangular factor has the same least-squares solution as all the rows. The second pass removes
+        # the rounding error of the first, which shows when the outcome's mean is far above its spread.
+        coefficients, residuals = np.zeros(len(root)), y
+        for _ in range(2):
+            rotated = linalg.solve_triangular(root, weighted.T @ residuals, trans="T")
+            coefficients = coefficients + OLS(rotated, root, hasconst=False).fit(method="qr").params
+            residuals = y - basis @ coefficients
+        return coefficients, True
+
+    def mean(self, eta: Array) -> Array:
+        return eta
+
+    def working_weights(self, eta: Array) -> None:
+        return None
+
+    def pearson(self, y: Array, eta: Array) -> Array:
+        return y - eta
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        return (y - eta) ** 2
+
+    def log_likelihood(self, y: Array, eta: Array, weights: Array | None) -> float:
+        weights = np.ones(len(y)) if weights is None else weights
+        with np.errstate(divide="ignore"):
+            variance = np.mean(weights * (y - eta) ** 2)
+            return float(np.log(weights).sum() - len(y) * (np.log(2 * np.pi * variance) + 1)) / 2
+
+    def r_squared(self, y: Array, mean: Array, deviance: float, null: float, df: tuple[int, int]) -> dict[str, float]:
+        return {"r2": 1 - deviance / null, "r2_adjusted": 1 - (deviance / df[1]) / (null / df[0])}
+
+    def statsmodels_results(
+        self, y: pd.Series, x: pd.DataFrame, weights: Array | None, estimate: Array, root: Array
+    ) -> Any:
+        from statsmodels.regression import linear_model
+
+        model = linear_model.OLS(y, x) if weights is None else linear_model.WLS(y, x, weights)
+        # Refitting in the user's units would lose the digits that the scaled fit has kept.
+        model.rank = len(estimate)
+        model.normalized_cov_params = root @ root.T
+        model.pinv_wexog = root @ (model.wexog @ root).T
+        model.wexog_singular_values = linalg.svdvals(model.wexog)
+        kind = linear_model.OLSResults if weights is None else linear_model.RegressionResults
+        return linear_model.RegressionResultsWrapper(kind(model, estimate, model.normalized_cov_params))

@@ -1,0 +1,1 @@
+"""Fitting: from a specification to estimates."""

@@ -1,0 +1,125 @@
+"""Estimators other than maximum likelihood. Each takes the ordinary fit and works in its orthonormal basis."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from diagnostics.arrays import Array
+from diagnostics.design.dependence import Dependence
+from diagnostics.errors import DiagnosticsError
+from diagnostics.model.covariance import classical, matrix_root
+from diagnostics.model.estimates import Estimates
+from diagnostics.model.fit import Fit
+from diagnostics.wording import fixed, number
+
+
+def _standardised(fit: Fit) -> tuple[Array, Array, float]:
+    """The weighted problem in units of order one, where a library's absolute tolerances make sense."""
+    if not fit.is_usable:
+        raise DiagnosticsError("A robust fit needs residuals, and this model fits the data exactly.")
+    sigma = np.sqrt(fit.scale)
+    return fit.residuals[fit.active] / sigma, fit.whiten(fit.basis.matrix)[fit.active] * np.sqrt(fit.n), sigma
+
+
+def _from_statsmodels(fit: Fit, results: Any, sigma: float, method: str) -> Estimates:
+    unit = sigma * np.sqrt(fit.n)
+    covariance = results.cov_params()
+    root = matrix_root(covariance) if np.isfinite(covariance).all() else np.full_like(covariance, np.nan)
+    gamma = fit.gamma + results.params * unit
+    return Estimates.of_fit(fit, fit.basis.transform @ root * unit, fit.df_resid, method, gamma)
+
+
+def huber(fit: Fit) -> Estimates:
+    from statsmodels.robust.robust_linear_model import RLM
+
+    y, x, sigma = _standardised(fit)
+    with warnings.catch_warnings(action="ignore"):
+        results = RLM(y, x).fit(conv="coefs", tol=1e-9, maxiter=200)
+        return _from_statsmodels(fit, results, sigma, "Huber's M-estimator")
+
+
+def least_absolute_deviations(fit: Fit) -> Estimates:
+    from statsmodels.regression.quantile_regression import QuantReg
+
+    y, x, sigma = _standardised(fit)
+    with warnings.catch_warnings(action="ignore"):
+        results = QuantReg(y, x).fit(p_tol=1e-8 if x.size < 1e5 else 1e-4, max_iter=5000 if x.size < 1e5 else 200)
+        return _from_statsmodels(fit, results, sigma, "least absolute deviations")
+
+
+def ar1(fit: Fit, dependence: Dependence) -> Estimates:
+    """Generalised least squares with AR(1) errors (within clusters, if any), by maximum likelihood."""
+    if dependence.time is None:
+        raise DiagnosticsError("estimator='ar1' needs `order`.")
+    cluster = np.zeros(len(fit.y), dtype=int) if dependence.cluster is None else dependence.cluster
+    order = np.lexsort((dependence.time, cluster))
+    order = order[fit.active[order]]
+    follows = np.r_[False, np.diff(cluster[order]) == 0]
+    if np.any(follows[1:] & (np.diff(dependence.time[order]) == 0)):
+        raise DiagnosticsError("estimator='ar1' needs one row at each time. Name the series with `cluster`.")
+    data = np.column_stack([fit.whiten(fit.basis.matrix), fit.residuals])[order]
+    now, before, first = data[follows], data[np.flatnonzero(follows) - 1], data[~follows]
+    cross = now.T @ before
+    moments = now.T @ now, cross + cross.T, before.T @ before, first.T @ first
+
+    def minus_log_likelihood(rho: float) -> float:
+        gram = moments[0] - rho * moments[1] + rho**2 * moments[2] + (1 - rho**2) * moments[3]
+        rss = gram[-1, -1] - gram[-1, :-1] @ np.linalg.solve(gram[:-1, :-1], gram[:-1, -1])
+        return fit.n * np.log(max(rss, 1e-300)) - len(first) * np.log(1 - rho**2)
+
+    rho = float(optimize.minimize_scalar(minus_log_likelihood, bounds=(-0.999, 0.999), options={"xatol": 1e-10}).x)
+    whitened = data * np.sqrt(1 - rho**2)
+    whitened[follows] = now - rho * before
+    gls = Fit.of(whitened[:, :-1], whitened[:, -1], fit.family, intercept=False)
+    innovations = np.zeros(len(fit.y))
+    innovations[order] = gls.residuals
+    return Estimates.of_fit(
+        fit,
+        fit.basis.transform @ classical(gls),
+        gls.df_resid,
+        f"generalised least squares with AR(1) errors (ρ = {fixed(rho)})",
+        fit.gamma + gls.coefficients,
+        details={"rho": rho, "_innovations": innovations},
+    )
+
+
+def ridge(fit: Fit, seed: int) -> Estimates:
+    """Ridge regression on standardised columns, with the penalty chosen by cross-validation."""
+    from sklearn.linear_model import LogisticRegressionCV, RidgeCV
+    from sklearn.model_selection import StratifiedKFold
+
+    slopes = fit.basis.kept[int(fit.intercept) :]
+    if len(slopes) == 0:
+        raise DiagnosticsError("Ridge regression needs a predictor.")
+    x, y = fit.x[fit.active][:, slopes], fit.y[fit.active]
+    centre, spread = x.mean(axis=0) * fit.intercept, np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
+    penalties = np.geomspace(1e-3, 10 * len(y), 25)
+    with warnings.catch_warnings(action="ignore"):
+        if fit.family.is_binary:
+            rarer = int(fit.family.units_per_parameter(y)[0])
+            if rarer < 3:
+                raise DiagnosticsError(
+                    "Ridge regression needs at least three rows in each class to choose its penalty."
+                )
+            folds = StratifiedKFold(min(5, rarer), shuffle=True, random_state=seed)
+            learner = LogisticRegressionCV(
+                Cs=1 / penalties[::-1],
+                cv=folds,
+                scoring="neg_log_loss",
+                solver="newton-cholesky",
+                fit_intercept=fit.intercept,
+            ).fit((x - centre) / spread, y)
+            penalty = 1 / float(np.ravel(learner.C_)[0])
+        else:
+            weights = None if fit.prior is None else fit.prior[fit.active]
+            learner = RidgeCV(penalties, fit_intercept=fit.intercept).fit((x - centre) / spread, y, weights)
+            penalty = float(learner.alpha_)
+    estimate = np.full(fit.x.shape[1], np.nan)
+    estimate[slopes] = np.ravel(learner.coef_) / spread
+    if fit.intercept:
+        estimate[0] = np.ravel(learner.intercept_)[0] - estimate[slopes] @ centre
+    # The estimates are biased on purpose, so standard errors would mislead.
+    method = f"ridge regression (penalty {number(penalty)}, by cross-validation), which gives no intervals"
+    return Estimates.wald(estimate, np.full((len(estimate), 1), np.nan), np.inf, method, details={"penalty": penalty})

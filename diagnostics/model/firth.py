@@ -1,0 +1,139 @@
+"""Firth's (1993) penalised logistic regression, with the profile intervals and tests of R's logistf."""
+
+from collections import deque
+from dataclasses import replace
+
+import numpy as np
+from scipy import linalg, special
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.errors import DiagnosticsError
+from diagnostics.linalg import row_norms_squared, weighted_gram
+from diagnostics.model.estimates import LEVEL, Estimates
+from diagnostics.model.fit import Fit
+
+# Profiling every coefficient takes about this many operations at most; past it, only the doubtful ones are profiled.
+PROFILE_BUDGET = 1e8
+MOST_ITERATIONS = 500
+
+
+class _Penalised:
+    """The log-likelihood plus half the log determinant of the information, in an orthonormal basis."""
+
+    def __init__(self, basis: Array, y: Array) -> None:
+        self.basis, self.y = basis, y
+
+    def at(self, gamma: Array) -> tuple[float, Array, Array]:
+        """Its value, its gradient, and the information of the augmented data."""
+        eta = self.basis @ gamma
+        risk = special.expit(eta)
+        weights = risk * special.expit(-eta)
+        # Rows that are predicted with certainty carry no information, and under separation they are most rows.
+        rows = weights > 1e-18 * weights.max()
+        basis, weights = (self.basis, weights) if rows.all() else (self.basis[rows], weights[rows])
+        try:
+            root = np.linalg.cholesky(weighted_gram(basis, weights))
+        except np.linalg.LinAlgError:
+            return -np.inf, gamma, np.eye(len(gamma))
+        leverage = weights * row_norms_squared(basis @ np.linalg.inv(root).T)
+        value = special.log_expit((2 * self.y - 1) * eta).sum() + np.log(np.diag(root)).sum()
+        gradient = self.basis.T @ (self.y - risk) + basis.T @ (leverage * (0.5 - risk[rows]))
+        return float(value), gradient, weighted_gram(basis, weights * (1 + leverage))
+
+    def climb(self, gamma: Array, direction: Array | None = None) -> tuple[Array, float, float]:
+        """The maximum from `gamma`, holding `direction @ gamma` fixed; and its slope in that quantity."""
+        value, gradient, information = self.at(gamma)
+        slope, secants = 0.0, deque[tuple[Array, Array]](maxlen=6)
+        for _ in range(MOST_ITERATIONS):
+            # The information overstates the curvature near separation. BFGS updates from recent steps correct it.
+            curvature = information
+            for moved, change in secants:
+                pulled = curvature @ moved
+                curvature = (
+                    curvature
+                    - np.outer(pulled, pulled) / (moved @ pulled)
+                    + np.outer(change, change) / (moved @ change)
+                )
+            step = np.linalg.solve(curvature, gradient)
+            if direction is not None:
+                along = np.linalg.solve(curvature, direction)
+                slope = float(direction @ step / (direction @ along))
+                step -= slope * along
+            remaining = step @ gradient
+            if remaining < 1e-16:
+                break
+            for _ in range(40):
+                trial = self.at(gamma + step)
+                if trial[0] >= value - 1e-13 * abs(value):
+                    break
+                step /= 2
+            else:
+                break
+            if remaining < 1 and step @ (gradient - trial[1]) > 1e-3 * step @ information @ step:
+                secants.append((step, gradient - trial[1]))
+            else:
+                secants.clear()
+            gamma, (value, gradient, information) = gamma + step, trial
+        return gamma, value, slope
+
+
+def firth_fit(fit: Fit) -> Fit:
+    """The fit with Firth's coefficients in place of its own."""
+    start = fit.gamma if fit.converged else np.zeros(fit.rank)
+    gamma, value, _ = _Penalised(fit.basis.matrix[fit.active], fit.y[fit.active]).climb(start)
+    if not np.isfinite(value):
+        raise DiagnosticsError("Firth's fit does not converge on these data.")
+    return replace(fit, gamma=gamma, converged=True)
+
+
+def firth_estimates(fit: Fit, doubtful: Array) -> Estimates:
+    """`fit` holds Firth's coefficients; `doubtful` masks the columns whose Wald intervals would be worst."""
+    penalised = _Penalised(fit.basis.matrix, fit.y)
+    top, _, information = penalised.at(fit.gamma)
+    inverse_root = linalg.inv(linalg.cholesky(information))
+    affordable = PROFILE_BUDGET / (fit.n * fit.rank**2)
+    profiled = np.ones_like(doubtful) if affordable >= fit.rank else doubtful & (doubtful.sum() <= 10 * affordable)
+    method = "Firth's penalised likelihood, with profile intervals"
+    if not profiled.all():
+        method = "Firth's penalised likelihood, with Wald intervals" + " (profiled where it separates)" * any(profiled)
+    wald = Estimates.of_fit(fit, fit.basis.transform @ inverse_root, np.inf, method)
+    p, limits = wald.p_value.copy(), np.array([wald.conf_low, wald.conf_high])
+    target = special.chdtri(1, 1 - LEVEL) / 2
+    for direction, column in zip(fit.basis.transform, fit.basis.kept, strict=True):
+        if not profiled[column]:
+            continue
+        estimate, error = wald.estimate[column], wald.std_error[column]
+        profile = _Profile(penalised, fit.gamma, direction, inverse_root @ (inverse_root.T @ direction) / error**2)
+        limits[:, column] = [profile.limit(estimate, side * 1.96 * error, top - target) for side in (-1, 1)]
+        p[column] = tails.chi2_p(2 * (top - profile.at(0.0, fit.gamma)[1]), 1)
+    return replace(wald, p_value=p, conf_low=limits[0], conf_high=limits[1])
+
+
+class _Profile:
+    """The penalised likelihood of one coefficient, maximised over the others."""
+
+    def __init__(self, penalised: _Penalised, best: Array, direction: Array, ridge: Array) -> None:
+        self.penalised, self.best, self.direction, self.ridge = penalised, best, direction, ridge
+
+    def at(self, value: float, near: Array) -> tuple[Array, float, float]:
+        # Far from the estimate the ridge leads nowhere, and a start near zero is the safer one.
+        starts = [start + self.ridge * (value - self.direction @ start) for start in (near, 0 * near)]
+        starts.append(self.direction * value / (self.direction @ self.direction))
+        return self.penalised.climb(max(starts, key=lambda start: self.penalised.at(start)[0]), self.direction)
+
+    def limit(self, estimate: float, first_step: float, height: float) -> float:
+        """Where the profile falls to `height`: Newton's method, kept within a bracket."""
+        inside, outside, distance, near = 0.0, np.inf, 1.0, self.best
+        for _ in range(60):
+            gamma, value, slope = self.at(estimate + distance * first_step, near)
+            if abs(value - height) < 1e-9:
+                break
+            if value > height:
+                inside, near = distance, gamma
+            else:
+                outside = distance
+            newton = distance - (value - height) / (slope * first_step) if slope * first_step < 0 else np.inf
+            bracketed = inside < newton < min(outside, 3 * distance)
+            distance = newton if bracketed else min((inside + outside) / 2, 3 * distance)
+        return estimate + distance * first_step

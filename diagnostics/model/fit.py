@@ -1,0 +1,254 @@
+"""One fit, in arrays. Everything that the checks need comes from its factorisation in closed form."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import linalg
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.families.base import Family
+from diagnostics.linalg import Basis, orthonormalise, row_norms_squared, weighted_gram
+
+# A row with more leverage than this fixes a coefficient by itself, and its residual says nothing.
+FULL_LEVERAGE = 1 - 1e-8
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test of `df` restrictions. `chi2` is the chi-squared statistic, or df times F."""
+
+    chi2: float
+    df: int
+    df_resid: float = np.inf
+
+    @property
+    def statistic(self) -> float:
+        return self.chi2 if np.isinf(self.df_resid) or self.df == 0 else self.chi2 / self.df
+
+    @property
+    def p(self) -> float:
+        return tails.f_p(self.chi2 / self.df, self.df, self.df_resid) if self.df else np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    x: Array
+    y: Array
+    family: Family
+    intercept: bool
+    prior: Array | None
+    """Prior weights. A row that is set aside has weight 0 and keeps its place, so all fits line up."""
+    basis: Basis
+    gamma: Array
+    """The coefficients of the basis."""
+    converged: bool
+
+    @classmethod
+    def of(
+        cls, x: Array, y: Array, family: Family, intercept: bool, prior: Array | None = None, start: Array | None = None
+    ) -> "Fit":
+        """`start` is a guess at the linear predictor."""
+        basis = orthonormalise(x, prior, intercept)
+        gamma, converged = np.zeros(0), True
+        if len(basis.kept):
+            guess = None if start is None else basis.matrix.T @ (start if prior is None else prior * start)
+            gamma, converged = family.maximise(y, basis.matrix, prior, guess)
+            if not converged and guess is not None:
+                gamma, converged = family.maximise(y, basis.matrix, prior, None)
+        return cls(x, y, family, intercept, prior, basis, gamma, converged)
+
+    def on(self, x: Array) -> "Fit":
+        """The same rows with other columns."""
+        return Fit.of(x, self.y, self.family, self.intercept, self.prior, self.eta)
+
+    def plus(self, *columns: Array) -> "Fit":
+        return self.on(np.asfortranarray(np.column_stack([self.x, *columns]))) if columns else self
+
+    def reweighted(self, factors: Array) -> "Fit":
+        prior = factors if self.prior is None else self.prior * factors
+        return Fit.of(self.x, self.y, self.family, self.intercept, prior, self.eta)
+
+    def without(self, rows: Array) -> "Fit":
+        factors = np.ones(len(self.y))
+        factors[rows] = 0
+        return self.reweighted(factors) if len(rows) else self
+
+    @cached_property
+    def active(self) -> Array:
+        return np.ones(len(self.y), dtype=bool) if self.prior is None else self.prior > 0
+
+    @cached_property
+    def n(self) -> int:
+        return int(np.count_nonzero(self.active))
+
+    @property
+    def rank(self) -> int:
+        return len(self.gamma)
+
+    @property
+    def df_resid(self) -> int:
+        return self.n - self.rank
+
+    @property
+    def df_inference(self) -> float:
+        return self.df_resid if self.family.has_scale else np.inf
+
+    @cached_property
+    def eta(self) -> Array:
+        return self.basis.matrix @ self.gamma
+
+    @cached_property
+    def mean(self) -> Array:
+        return self.family.mean(self.eta)
+
+    @cached_property
+    def weights(self) -> Array | None:
+        working = self.family.working_weights(self.eta)
+        if working is None or self.prior is None:
+            return self.prior if working is None else working
+        return working * self.prior
+
+    @property
+    def total_weight(self) -> float:
+        return self.n if self.weights is None else float(self.weights.sum())
+
+    def whiten(self, columns: Array) -> Array:
+        return columns if self.weights is None else (columns.T * np.sqrt(self.weights)).T
+
+    @cached_property
+    def residuals(self) -> Array:
+        """Pearson residuals, which have equal variance under the model."""
+        residuals = self.family.pearson(self.y, self.eta)
+        return residuals if self.prior is None else residuals * np.sqrt(self.prior)
+
+    @cached_property
+    def deviance(self) -> float:
+        deviances = self.family.unit_deviance(self.y, self.eta)
+        return float(deviances.sum() if self.prior is None else self.prior @ deviances)
+
+    @property
+    def scale(self) -> float:
+        return self.deviance / max(self.df_resid, 1) if self.family.has_scale else 1.0
+
+    @cached_property
+    def is_exact(self) -> bool:
+        """Whether the residuals are rounding error."""
+        if not self.family.has_scale:
+            return False
+        y = self.y[self.active]
+        noise = np.sqrt(self.deviance / self.total_weight)
+        return self.df_resid <= 0 or bool(noise <= 1e-10 * y.std() + 1e-15 * np.abs(y).max())
+
+    @property
+    def is_usable(self) -> bool:
+        return self.converged and self.df_resid > 0 and not self.is_exact
+
+    @cached_property
+    def _rotation(self) -> Array:
+        """Makes the basis orthonormal under the working weights too."""
+        matrix = self.basis.matrix
+        information = matrix.T @ matrix if self.weights is None else weighted_gram(matrix, self.weights)
+        values, vectors = linalg.eigh(information)
+        return (vectors / np.sqrt(np.maximum(values, np.finfo(float).eps * values.max(initial=0) + 1e-300))) @ vectors.T
+
+    @cached_property
+    def q(self) -> Array:
+        """The orthonormal factor of the weighted design."""
+        if self.weights is None and np.allclose(self._rotation, np.eye(self.rank), rtol=0, atol=1e-12):
+            return self.basis.matrix
+        q = (self._rotation @ self.basis.matrix.T).T
+        if self.weights is not None:
+            q *= np.sqrt(self.weights)[:, None]
+        return q
+
+    @cached_property
+    def root(self) -> Array:
+        """`root @ root.T` is the inverse of X'WX, and `q @ root.T` is the weighted X times that inverse."""
+        return self.basis.transform @ self._rotation
+
+    @cached_property
+    def leverage(self) -> Array:
+        return np.minimum(row_norms_squared(self.q), 1.0)
+
+    @cached_property
+    def free(self) -> Array:
+        """The rows whose residuals carry information."""
+        return self.active & (self.leverage < FULL_LEVERAGE)
+
+    @cached_property
+    def adjusted_residuals(self) -> Array:
+        """Residuals divided by √(1 − leverage); 0 where a row fits itself."""
+        return np.where(self.free, self.residuals / np.sqrt(np.maximum(1 - self.leverage, 1e-16)), 0.0)
+
+    def spread_out(self, values: Array) -> Array:
+        """Values for the kept columns, placed among all the columns; NaN for aliased ones."""
+        placed = np.full(self.x.shape[1], np.nan)
+        placed[self.basis.kept] = values
+        return placed
+
+    @cached_property
+    def coefficients(self) -> Array:
+        return self.spread_out(self.basis.transform @ self.gamma)
+
+    @cached_property
+    def unscaled_errors(self) -> Array:
+        return self.spread_out(np.hypot.reduce(self.root, axis=1, initial=0))
+
+    @property
+    def std_errors(self) -> Array:
+        return self.unscaled_errors * np.sqrt(self.scale)
+
+    def eta_variance(self) -> Array:
+        """The sampling variance of each row's linear predictor, rows set aside included."""
+        return self.scale * row_norms_squared(self.basis.matrix @ self._rotation)
+
+    def newton_step(self) -> Array:
+        """How much one more iteration would change each row's linear predictor."""
+        return self.basis.matrix @ (self._rotation @ (self.q.T @ self.residuals))
+
+    @property
+    def information_ratio(self) -> float:
+        """Least over most information in any direction. Near zero, some estimate is on its way to infinity."""
+        values = linalg.eigvalsh(self._rotation)
+        return float(values[0] / values[-1]) ** 2 if len(values) else 1.0
+
+    @cached_property
+    def _score(self) -> Array:
+        return self.q.T @ self.residuals
+
+    def added(self, columns: Array) -> tuple[Test, Array]:
+        """The F test, or Rao's score test, for adding `columns`, without a refit.
+
+        Also returns the combinations of the columns that are orthonormal once the model's own are taken out.
+        """
+        z = self.whiten(columns.reshape(len(self.y), -1))
+        overlap = self.q.T @ z
+        gram = z.T @ z
+        lengths = np.sqrt(np.diag(gram))
+        lengths[lengths == 0] = 1
+        values, vectors = np.linalg.eigh((gram - overlap.T @ overlap) / np.outer(lengths, lengths))
+        new = values > 1e-11
+        combinations = vectors[:, new] / np.sqrt(values[new]) / lengths[:, None]
+        gain = float(np.sum((combinations.T @ (z.T @ self.residuals - overlap.T @ self._score)) ** 2))
+        return self.test_of(gain, int(new.sum())), combinations
+
+    def test_of(self, gain: float, df: int) -> Test:
+        """The test for `df` more columns that lower the deviance by `gain`."""
+        if not self.family.has_scale:
+            return Test(gain, df)
+        if df >= self.df_resid:
+            return Test(0.0, 0)
+        left = max(self.deviance - gain, self.deviance * 1e-15, np.finfo(float).tiny)
+        return Test(gain / (left / (self.df_resid - df)), df, self.df_resid - df)
+
+    def residualise(self, columns: Array) -> Array:
+        """What is left of the weighted columns after the model's own."""
+        z = self.whiten(columns)
+        return z - self.q @ (self.q.T @ z)
+
+    @cached_property
+    def canonical_order(self) -> Array:
+        """The rows in an order that depends on neither how they were sorted nor their units."""
+        return np.lexsort((np.round((self.eta - self.eta.mean()) / (self.eta.std() or 1), 7), self.y))

@@ -1,0 +1,110 @@
+"""Multiple imputation of missing predictors, pooled by Rubin's rules."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from diagnostics.arrays import Array
+from diagnostics.design.expressions import Labels, Value
+from diagnostics.design.formula import Factor
+from diagnostics.design.matrix import Design
+from diagnostics.errors import DiagnosticsError
+from diagnostics.families.base import Outcome
+from diagnostics.model.estimates import Estimates
+from diagnostics.model.fit import Fit
+from diagnostics.model.sample import Sample
+from diagnostics.progress import track
+
+IMPUTATIONS, BURN_IN, THINNING = 20, 30, 5
+LARGE_DESIGN, IMPUTATIONS_IF_LARGE = 2_000_000, 5
+
+
+def imputable_rows(sample: Sample, roles: list[str]) -> Array:
+    """A mask of the table's rows that lack only predictors. A row without its outcome adds nothing."""
+    needed = [*sample.formula.response.variables, *roles]
+    return ~np.logical_or.reduce(
+        [sample.set_aside, *(sample.missing[name] for name in needed if name in sample.missing)]
+    )
+
+
+def incomplete_design(sample: Sample, design: Design, outcome: Outcome, rows: Array) -> tuple[Array, Array, Array]:
+    """The design, with NaN where a predictor is missing, and the outcome. Rows with an unseen level are left out."""
+    frame = sample.table.frame[list(sample.columns)][rows]
+    values: dict[Factor, Value] = {}
+    gaps: dict[Factor, Array] = {}
+    known = np.ones(len(frame), dtype=bool)
+    for factor in sample.formula.factors:
+        columns = [column for name in factor.variables for column in sample.table.columns_behind(name)]
+        gaps[factor] = frame[columns].isna().any(axis=1).to_numpy()
+        value = design.encoding.value(factor, frame[~gaps[factor]])
+        # A missing value borrows that of a neighbouring row, and is blanked in the matrix.
+        stand_in = np.maximum(np.cumsum(~gaps[factor]) - 1, 0)
+        if isinstance(value, Labels):
+            values[factor] = Labels(value.codes[stand_in], value.levels)
+            known &= gaps[factor] | (value.codes[stand_in] >= 0)
+        else:
+            values[factor] = value[stand_in]
+    x = design.encoding.matrix(values, len(frame), len(design.names))
+    for term in design.terms:
+        x[np.ix_(np.logical_or.reduce([gaps[factor] for factor in term.factors]), term.columns)] = np.nan
+    response = design.encoding.value(sample.formula.response, frame)
+    if outcome.labels:
+        response = Labels.of(response).recoded(outcome.labels)
+    if isinstance(response, Labels):
+        known &= response.codes >= 0
+        response = response.codes.astype(float)
+    return x[known], response[known], np.flatnonzero(rows)[known]
+
+
+def completed_designs(x: Array, y: Array, columns: Array, seed: int) -> Iterator[Array]:
+    """Draws the missing cells of `columns` from a joint normal model of them and the outcome."""
+    from statsmodels.imputation.bayes_mi import BayesGaussMI
+
+    data = np.column_stack([x[:, columns], y])
+    centre, spread = np.nanmean(data, axis=0), np.nanstd(data, axis=0)
+    spread[spread == 0] = 1
+    data = (data - centre) / spread
+    # Draws are dealt out in an order that depends on the values alone.
+    order = np.lexsort(np.round(np.nan_to_num(data, nan=np.inf), 8).T)
+    sampler = BayesGaussMI(data[order], cov_prior=np.eye(data.shape[1]) / 100, rng=np.random.default_rng(seed))
+    # The sampler's own grouping sums logarithms, and so confuses different patterns of gaps.
+    patterns = np.unique(np.packbits(sampler.mask, axis=1), axis=0, return_inverse=True)[1].ravel()
+    groups = np.split(np.argsort(patterns, kind="stable"), np.cumsum(np.bincount(patterns))[:-1])
+    sampler.patterns = [rows for rows in groups if sampler.mask[rows[0]].any()]
+    wanted = IMPUTATIONS_IF_LARGE if data.size > LARGE_DESIGN else IMPUTATIONS
+    for step in track(range(1, BURN_IN + wanted * THINNING + 1), "Imputing"):
+        sampler.update()
+        if step > BURN_IN and (step - BURN_IN) % THINNING == 0:
+            completed = np.nan_to_num(x)
+            drawn = (sampler.data * spread + centre)[np.argsort(order), :-1]
+            completed[:, columns] = np.where(np.isnan(x[:, columns]), drawn, x[:, columns])
+            yield completed
+
+
+def pooled(fit: Fit, x: Array, y: Array, estimate: Callable[[Fit], Estimates], seed: int) -> Estimates:
+    """`fit` is that of the complete rows, and `estimate` analyses one completed data set."""
+    kept = fit.basis.kept
+    analyses = []
+    for completed in completed_designs(x, y, kept[int(fit.intercept) :], seed):
+        completed[:, np.setdiff1d(np.arange(x.shape[1]), kept)] = 0
+        analyses.append(estimate(Fit.of(completed, y, fit.family, fit.intercept)))
+    if any(np.isnan(analysis.estimate[kept]).any() for analysis in analyses):
+        raise DiagnosticsError("The imputed data sets have no finite estimates. Use estimator='firth' as well.")
+    result = rubin(analyses)
+    method = f"{len(analyses)} imputations of {len(y):,} rows, pooled by Rubin's rules; {analyses[0].method}"
+    return replace(result, method=method, details={"imputations": len(analyses), "rows": len(y)})
+
+
+def rubin(analyses: list[Estimates]) -> Estimates:
+    """Rubin's rules, with Barnard and Rubin's (1999) degrees of freedom."""
+    m = len(analyses)
+    draws = np.array([analysis.estimate for analysis in analyses])
+    between = (draws - draws.mean(axis=0)).T * np.sqrt((1 + 1 / m) / (m - 1))
+    root = np.hstack([*(analysis.root / np.sqrt(m) for analysis in analyses), between])
+    missing_share = np.clip((between**2).sum(axis=1) / (root**2).sum(axis=1), 1e-8, 1 - 1e-8)
+    df = (m - 1) / missing_share**2
+    complete = float(np.min(analyses[0].df))
+    if np.isfinite(complete):
+        df = 1 / (1 / df + (complete + 3) / ((complete + 1) * complete * (1 - missing_share)))
+    return Estimates.wald(draws.mean(axis=0), root, df, "Rubin's rules")

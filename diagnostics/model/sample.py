@@ -1,0 +1,108 @@
+"""Which columns and rows of a table the model uses, and why the others are left out."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.arrays import Array
+from diagnostics.design.formula import Factor, Formula, parse
+from diagnostics.design.screening import screen
+from diagnostics.errors import DiagnosticsError
+from diagnostics.spec import COLUMN_LISTS, COLUMN_ROLES, Spec
+from diagnostics.table import Table
+from diagnostics.wording import listing, quoted, rows_named
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    table: Table
+    formula: Formula
+    excluded: dict[str, str]
+    columns: tuple[str, ...]
+    """Every column that is used, in any role."""
+    missing: dict[str, Array]
+    """For each used column with missing values, a mask of the table's rows that lack it."""
+    set_aside: Array
+    """A mask of the rows that the user asked to leave out."""
+    used: Array
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        frame = self.table.frame[list(self.columns)]
+        return frame if self.used.all() else frame[self.used]
+
+    @property
+    def incomplete(self) -> Array:
+        return ~self.used & ~self.set_aside
+
+    def labels(self, rows: Array | Sequence[int]) -> list[object]:
+        """The user's names for rows of the fit."""
+        return self.frame.index[np.asarray(rows, dtype=int)].tolist()
+
+
+def choose_sample(table: Table, spec: Spec) -> Sample:
+    if len(table.frame) == 0:
+        raise DiagnosticsError("The data have no rows.")
+    formula, excluded = _choose_formula(table, spec)
+    roles = [name for role in COLUMN_ROLES if (name := getattr(spec, role))]
+    columns = tuple(dict.fromkeys(c for name in (*formula.variables, *roles) for c in table.columns_behind(name)))
+    set_aside = _set_aside(table, spec, columns)
+    masks = {name: table.column(name, name in (*spec.categorical, spec.cluster)).isna().to_numpy() for name in columns}
+    missing = {name: mask & ~set_aside for name, mask in masks.items() if mask[~set_aside].any()}
+    used = ~np.logical_or.reduce([set_aside, *missing.values()])
+    if not used.any():
+        worst = sorted(missing, key=lambda name: -missing[name].sum())
+        gaps = listing(f"{quoted(name)} lacks {missing[name].sum():,}" for name in worst) or "all were dropped"
+        raise DiagnosticsError(f"None of the {len(used):,} rows is complete: {gaps}.")
+    return Sample(table, formula, excluded, columns, missing, set_aside, used)
+
+
+def _set_aside(table: Table, spec: Spec, columns: tuple[str, ...]) -> Array:
+    index = table.frame.index
+    absent = [row for row in spec.drop_rows if row not in index]
+    absent += [position for position in spec.drop_positions if position not in range(len(index))]
+    if absent:
+        raise DiagnosticsError(f"The data have no {rows_named(map(repr, absent))} to drop.")
+    mask = np.array(index.isin(spec.drop_rows)) if spec.drop_rows else np.zeros(len(index), dtype=bool)
+    mask[list(spec.drop_positions)] = True
+    if spec.repeated_rows == "drop":
+        mask |= table.frame.duplicated(list(columns)).to_numpy()
+    return mask
+
+
+def _choose_formula(table: Table, spec: Spec) -> tuple[Formula, dict[str, str]]:
+    if (spec.formula is None) == (spec.target is None):
+        both = "not both" if spec.formula else f"to say what is modelled. The columns are {listing(table.names, 20)}"
+        raise DiagnosticsError(f"Give a `target` or a `formula`, {both}.")
+    if spec.formula and spec.predictors is not None:
+        raise DiagnosticsError("`predictors` goes with `target`; a formula names its own predictors.")
+    roles = {name: role for role in COLUMN_ROLES if (name := getattr(spec, role))}
+    for name in (*roles, *(name for keyword in COLUMN_LISTS for name in getattr(spec, keyword) or ())):
+        table.require(name)
+    excluded = dict.fromkeys(spec.exclude, "left out on request")
+
+    def usable(response: Sequence[str]) -> list[str]:
+        excluded.update({name: f"gives the {role}" for name, role in roles.items() if name not in response})
+        candidates = [name for name in table.frame.columns if name not in response and name not in excluded]
+        excluded.update(screen(table, candidates, spec.categorical))
+        return [name for name in candidates if name not in excluded]
+
+    if spec.target is not None:
+        table.require(spec.target)
+        names = usable([spec.target]) if spec.predictors is None else [p for p in spec.predictors if p not in excluded]
+        formula = Formula(Factor.column(spec.target), tuple((Factor.column(name),) for name in names))
+        if not names and spec.predictors is None:
+            reasons = listing(f"{quoted(name)} ({reason})" for name, reason in excluded.items())
+            raise DiagnosticsError(f"No column is left to predict {quoted(spec.target)} from: {reasons or 'no other'}.")
+    else:
+        formula = parse(str(spec.formula), usable)
+    for name in formula.variables:
+        table.require(name)
+        if name in spec.exclude:
+            raise DiagnosticsError(f"The column {quoted(name)} is in the model and in `exclude`.")
+    if (formula.response,) in formula.terms:
+        raise DiagnosticsError(f"The outcome {quoted(formula.response.name)} cannot also be a predictor.")
+    return formula, {name: excluded[name] for name in table.names if name in excluded and name not in formula.variables}

@@ -1,0 +1,166 @@
+"""Finds how the spread of the residuals changes along the fitted values and the predictors.
+
+Absolute residuals are averaged in quantile bins of each variable, and the bins are tested for a trend, for a bow
+or a hump, and for any other shape. This is Brown and Forsythe's test, which heavy tails and skew do not mislead.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.design.axes import Axis
+from diagnostics.design.dependence import Dependence
+from diagnostics.model.fit import Fit
+
+FITTED = "the fitted values"
+FEWEST_ROWS = 16
+FEWEST_IN_A_GROUP = 8
+# Absolute residuals are capped at this multiple of their mean: low for the test, high for the size.
+TEST_CAP, SIZE_CAP = 4.0, 10.0
+# A pattern is divided out, and the search goes on, when it is this significant and this large.
+FOUND_P, FOUND_RATIO = 0.02, 1.25
+MOST_PATTERNS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    axis: Axis
+    p: float
+    """Adjusted for all the variables and shapes that were tried."""
+    chi2: float
+    bins: Array
+    scores: Array
+    """Each bin's mean normal score, or NaN for the levels of a factor."""
+    log_spread: Array
+    """Each bin's smoothed log spread."""
+    names: tuple[str, ...]
+
+    @property
+    def ratio(self) -> float:
+        return float(np.exp(np.ptp(self.log_spread)))
+
+    def by_row(self) -> Array:
+        if not self.axis.is_continuous:
+            return np.exp(self.log_spread[self.bins])
+        _, position, counts = np.unique(self.axis.values, return_inverse=True, return_counts=True)
+        z = special.ndtri((np.cumsum(counts) - counts / 2) / counts.sum())[position]
+        slopes = np.diff(self.log_spread) / np.diff(self.scores)
+        # Past the outer bins a rising spread goes on rising; a falling one stays, or rows there would weigh too much.
+        beyond = max(slopes[-1], 0) * np.maximum(z - self.scores[-1], 0)
+        beyond += min(slopes[0], 0) * np.minimum(z - self.scores[0], 0)
+        return np.exp(np.interp(z, self.scores, self.log_spread) + beyond)
+
+
+@dataclass(frozen=True, eq=False)
+class Spread:
+    scanned: tuple[Pattern, ...]
+    """Every variable on the raw residuals, strongest first."""
+    found: tuple[Pattern, ...]
+    """The patterns that remain when the stronger ones are divided out."""
+    by_row: Array | None
+    information: float
+    """The reciprocal variance of the log mean absolute residual."""
+
+
+def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spread:
+    rows = fit.free
+    if rows.sum() < FEWEST_ROWS or not fit.is_usable:
+        return Spread((), (), None, 0.0)
+    residuals = fit.adjusted_residuals
+    sizes = np.where(rows, np.abs(residuals - np.median(residuals[rows])), 0.0)
+    candidates = [axis for axis in axes if axis.distinct > 1]
+    if len(candidates) > 1 or any(len(axis.columns) > 1 and axis.is_continuous for axis in candidates):
+        # Rounding makes ties of fitted values that differ only by floating-point error.
+        candidates.append(Axis(FITTED, np.round((fit.eta - fit.eta.mean()) / (fit.eta.std() or 1), 9)))
+    binned = [(axis, *bins) for axis in candidates if len((bins := _bin(axis, rows))[1]) > 1]
+    scanned: list[Pattern] = []
+    found: list[Pattern] = []
+    by_row, information = np.ones(len(sizes)), 0.0
+    while binned and len(found) < MOST_PATTERNS and sizes.any():
+        relative = sizes / by_row
+        relative /= relative[rows].mean()
+        capped = np.minimum(relative, TEST_CAP)
+        variance = max(capped[rows].var(), 1e-12)
+        patterns = [_pattern(*each, capped, variance, relative, rows, dependence, len(binned)) for each in binned]
+        patterns.sort(key=lambda pattern: (pattern.p, -pattern.chi2))
+        if not found:
+            scanned, information = patterns, rows.sum() * capped[rows].mean() ** 2 / variance
+        best = next((each for each in patterns if each.p < FOUND_P and each.ratio > FOUND_RATIO), None)
+        if best is None:
+            break
+        found.append(best)
+        by_row = by_row * best.by_row()
+        binned = [each for each in binned if each[0] is not best.axis]
+    return Spread(tuple(scanned), tuple(found), by_row if found else None, information)
+
+
+def _bin(axis: Axis, rows: Array) -> tuple[Array, Array, tuple[str, ...]]:
+    """Each row's bin, and the bins' sizes and names. Small groups join a neighbour, or each other."""
+    n = int(rows.sum())
+    names: tuple[str, ...] = ()
+    if axis.is_continuous:
+        edges = np.linspace(0, 1, int(np.clip(n // 12, 2, 10)) + 1)[1:-1]
+        edges = np.r_[0.025, edges, 0.975] if n >= 2000 else edges
+        # The lowest and the highest value get a bin of their own where ties make them common.
+        cuts = np.unique(np.r_[axis.quantiles(edges), axis.quantiles([0]), np.nextafter(axis.quantiles([1]), -np.inf)])
+        bins = np.zeros(len(rows), dtype=np.uint8)
+        for cut in cuts:
+            bins += axis.values > cut
+        counts = np.bincount(bins[rows] if n < len(rows) else bins, minlength=len(cuts) + 1)
+        large = np.flatnonzero(counts >= FEWEST_IN_A_GROUP)
+        merged = np.abs(np.arange(len(counts))[:, None] - large).argmin(axis=1) if len(large) else 0 * counts
+    else:
+        bins = axis.groups.codes
+        counts = np.bincount(bins[rows], minlength=len(axis.groups.levels))
+        small = counts < FEWEST_IN_A_GROUP
+        pooled = counts[small].sum() >= FEWEST_IN_A_GROUP
+        merged = np.cumsum(~small) - 1
+        merged[small] = (~small).sum() if pooled or small.all() else merged[counts.argmax()]
+        names = (*np.array(axis.groups.levels)[~small].tolist(), *["the rare levels"] * int(pooled))
+    return merged.astype(np.min_scalar_type(len(merged)))[bins], np.bincount(merged, counts), names
+
+
+def _pattern(
+    axis: Axis,
+    bins: Array,
+    counts: Array,
+    names: tuple[str, ...],
+    capped: Array,
+    variance: float,
+    relative: Array,
+    rows: Array,
+    dependence: Dependence,
+    variables: int,
+) -> Pattern:
+    n, k = counts.sum(), len(counts)
+    means = np.bincount(bins, capped, k) / counts
+    deviations = means - counts @ means / n
+    edges = special.ndtri(np.r_[0, np.cumsum(counts)] / n)
+    scores = -np.diff(np.exp(-(edges**2) / 2)) / np.sqrt(2 * np.pi) * n / counts
+    degrees = min(k - 1, 2) if axis.is_continuous else 0
+    weights = np.sqrt(counts)
+    shapes = np.linalg.qr(np.vander(scores, degrees + 1, increasing=True) * weights[:, None])[0]
+    parts = (shapes.T @ (deviations * weights))[1:] ** 2
+    total = float(counts @ deviations**2)
+    inflation = 1.0
+    if dependence.blocks is not None:
+        inflation = dependence.design_effect(deviations[bins] * (capped - means[bins]) * rows)
+    # What the bins explain is no part of the noise.
+    noise = max(variance * n - total, 1e-9) / (n - k) * inflation
+    tests = [(part / noise, 1) for part in parts] + ([(total / noise, k - 1)] if k - 1 > degrees else [])
+    p = min(tails.f_p(chi2 / df, df, n - k) for chi2, df in tests)
+
+    logs = np.log(np.maximum(np.bincount(bins, np.minimum(relative, SIZE_CAP), k) / counts, 0.02))
+    logs -= counts @ logs / n
+    chosen = np.r_[True, (parts / noise > 4) | (parts == parts.max(initial=0))]
+    smooth = shapes[:, chosen] @ (shapes[:, chosen].T @ (logs * weights)) / weights
+    # What the smooth shapes leave is kept only so far as it exceeds noise (empirical Bayes).
+    left = logs - smooth
+    excess = max(float(counts @ left**2) - (k - chosen.sum() + 2 * np.sqrt(k - 2)) * noise, 0) / n
+    smooth += left * excess / (excess + noise / counts)
+    return Pattern(
+        axis, tails.bonferroni(p, len(tests) * variables), max(chi2 for chi2, _ in tests), bins, scores, smooth, names
+    )

@@ -1,0 +1,84 @@
+"""Text that is not numbers: categories and dates."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.arrays import Array
+
+ALWAYS_MISSING = frozenset(["", "?", ".", "nan", "#n/a", "<na>"])
+# These mean missing, except among codes, where NA may be North America or Namibia. None is always a category.
+USUALLY_MISSING = frozenset(["na", "n/a", "null"])
+_REGIONS = frozenset(["EU", "EMEA", "APAC", "LATAM", "ASIA"])
+# Short labels that differ only in case can be different things, as the genotypes AA, Aa and aa are.
+_SHORT_WORDS = frozenset(["no", "y", "n", "m", "f", "t", "ja", "si"])
+_DEGREE_WORDS = re.compile(
+    r"\b(very|somewhat|strongly|slightly|moderate(ly)?|extremely|not at all|(un)?likely|(dis)?agree|neutral|neither|"
+    r"low(er|est)?|medium|middle|high(er|est)?|mild|severe|none|never|rarely|sometimes|often|always|"
+    r"poor|fair|average|good|excellent|(dis)?satisfied)\b",
+    re.IGNORECASE,
+)
+_TIME = r"(?:[ T]\d{1,2}:\d\d.*)?"
+_YEAR_FIRST = rf"\d{{4}}[-/.]\d\d?[-/.]\d\d?{_TIME}"
+_YEAR_LAST = rf"(\d\d?)[-/.](\d\d?)[-/.](?:\d{{4}}|\d\d){_TIME}"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_MONTH_NAMED = rf"(?:\d\d?[- ]{_MONTH}[- ,]+|{_MONTH}[- ]\d\d?,? )(?:\d{{4}}|\d\d){_TIME}"
+
+
+def are_codes(texts: pd.Series) -> bool:
+    return bool(texts.str.fullmatch("[A-Z]{2,5}").all())
+
+
+def are_places(texts: pd.Series) -> bool:
+    return are_codes(texts) and bool(texts.isin(_REGIONS).any() or (texts.str.len() == 2).all())
+
+
+def name_degrees(levels: list[str]) -> bool:
+    """Whether labels such as low, middle, high name steps on one scale."""
+    return len(levels) > 2 and all(_DEGREE_WORDS.search(level) for level in levels)
+
+
+def unify_case(texts: pd.Series, counts: Array) -> pd.Series:
+    """Gives texts that differ only in case their commonest spelling."""
+    folded = texts.str.lower()
+    if folded.dropna().isin(("true", "false")).all():
+        return folded.str.capitalize()
+    if not folded.dropna().duplicated().any():
+        return texts
+    keys = folded.where((folded.str.len() > 2) | folded.isin(_SHORT_WORDS), texts)
+    totals = pd.DataFrame({"key": keys, "text": texts, "rows": counts}).groupby(["key", "text"], as_index=False).sum()
+    commonest = totals.sort_values("rows", ascending=False, kind="stable").drop_duplicates("key")
+    return keys.map(commonest.set_index("key")["text"])
+
+
+def as_categorical(texts: pd.Series, codes: Array) -> pd.Categorical:
+    """`texts[codes]`, with its levels in alphabetical order whatever their case."""
+    levels = pd.Index(texts.dropna().unique()).sort_values()
+    levels = levels[levels.str.lower().argsort(kind="stable")]
+    return pd.Categorical.from_codes(np.r_[levels.get_indexer(texts), -1][codes], levels)
+
+
+def as_dates(texts: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, bool] | None:
+    """The texts as dates, and whether day and month could be the other way round; None if they are not dates."""
+    known = texts.dropna()
+    if known.empty or not re.fullmatch(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_MONTH_NAMED}", known.iloc[0]):
+        return None
+    doubtful = False
+    if known.str.fullmatch(_YEAR_LAST).all():
+        first, second = known.str.extract(_YEAR_LAST).astype(int).to_numpy().T
+        if first.max() > 12 and second.max() > 12:
+            return None
+        if dayfirst is None:
+            doubtful, dayfirst = (
+                bool(max(first.max(), second.max()) <= 12 and (first != second).any()),
+                first.max() > 12,
+            )
+    elif known.str.fullmatch(f"{_YEAR_FIRST}|{_MONTH_NAMED}").all():
+        dayfirst = False
+    else:
+        return None
+    with warnings.catch_warnings(action="ignore"):
+        dates = pd.to_datetime(texts, format="mixed", dayfirst=bool(dayfirst), errors="coerce", utc=True)
+    return (dates, doubtful) if dates.count() == len(known) else None

@@ -1,0 +1,81 @@
+"""Numbers as people write them: decimal commas, thousands separators, currency and percent signs."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.arrays import Array
+
+MISSING_NUMBERS = frozenset(
+    ["", "?", ".", "..", "-", "--", "–", "—", "na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>", "\\n"]
+    + ["#n/a", "#na", "#div/0!", "#value!", "#num!", "#null!", "#ref!"]
+)
+_UNIT = "[$€£¥₹₽₩%]|R\\$|US\\$|USD|EUR|GBP|CHF"
+_GAP = "[ \u00a0\u202f\u2009'’]"
+_EXPONENT = r"(?:[eE][-+]?\d+)?"
+
+
+def _pattern(decimal: str, thousands: str) -> str:
+    grouped = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}}"
+    return rf"[-+]?(?:(?:(?:{grouped}|\d+)(?:{decimal}\d*)?|{decimal}\d+){_EXPONENT}|(?i:inf|infinity))"
+
+
+_SPELLINGS = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\.")}
+_EITHER = re.compile("|".join(_SPELLINGS.values()))
+_DECORATION = re.compile(f"{_UNIT}|{_GAP}|[()]")
+
+
+def looks_numeric(cell: str) -> bool:
+    return bool(_EITHER.fullmatch(_DECORATION.sub("", cell).replace("−", "-"))) and not re.search(r"\d \d{1,2}\b", cell)
+
+
+def looks_missing(cell: str) -> bool:
+    return cell.strip().lower() in MISSING_NUMBERS
+
+
+@dataclass(frozen=True, eq=False)
+class Spelt:
+    """Distinct texts, and how each could be read as a number."""
+
+    bare: pd.Series
+    fits: dict[str, Array]
+    """For each decimal mark, the texts that are numbers under it."""
+    missing: Array
+    units: tuple[str, ...]
+    """The currency or percent signs seen; '' among them if some numbers have none."""
+
+    @classmethod
+    def of(cls, texts: pd.Series) -> "Spelt":
+        missing = texts.str.lower().isin(MISSING_NUMBERS).to_numpy()
+        bare = texts.str.replace("[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+        bare = bare.str.replace(rf"^([-+]?)(?:{_UNIT}){_GAP}*", r"\1", regex=True)
+        bare = bare.str.replace(rf"{_GAP}*(?:{_UNIT})$", "", regex=True)
+        grouped = bare.str.fullmatch(rf"[-+]?\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?")
+        bare = bare.mask(grouped, bare.str.replace(_GAP, "", regex=True))
+        fits = {mark: bare.str.fullmatch(pattern).to_numpy(dtype=bool) for mark, pattern in _SPELLINGS.items()}
+        signed = texts[
+            (fits["."] | fits[","]) & ((bare != texts).to_numpy() | ~(bare.str.fullmatch(r"[0.,]+")).to_numpy())
+        ]
+        units = signed.str.replace(
+            rf"[-+−–\d.,eE()]+$|^[-+−–\d.,()]+|[-+−–\d.,()]|{_GAP}|(?i:inf(inity)?)", "", regex=True
+        )
+        return cls(bare, fits, missing, tuple(sorted(set(units.str.replace(r"^[eE]$", "", regex=True).unique()))))
+
+    @property
+    def numeric(self) -> Array:
+        return self.fits["."] | self.fits[","]
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that some text cannot do without."""
+        return {mark for mark, other in (".,", ",.") if (self.fits[mark] & ~self.fits[other]).any()}
+
+    def doubtful(self) -> pd.Series:
+        """Texts such as 1,234, whose value depends on the decimal mark."""
+        return self.bare[self.fits["."] & self.fits[","] & self.bare.str.contains("[.,]").to_numpy(dtype=bool)]
+
+    def values(self, mark: str) -> Array:
+        plain = self.bare.str.replace("," if mark == "." else ".", "", regex=False).str.replace(",", ".", regex=False)
+        return plain.where(self.fits[mark]).astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)

@@ -1,0 +1,175 @@
+"""What `diagnose` returns."""
+
+import os
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from diagnostics import sensitivity, snippets, tables
+from diagnostics.checks import CHECKS
+from diagnostics.checks.base import WORST_FIRST, Status
+from diagnostics.checks.case import Case
+from diagnostics.finding import Finding
+from diagnostics.model.building import build_model
+from diagnostics.model.core import Model
+from diagnostics.remedies import Examined
+
+if TYPE_CHECKING:
+    from diagnostics.prediction.validation import Prediction
+
+
+class Result:
+    """A fitted model and the verdicts on it. Everything but the fit and the checks is computed when first asked for."""
+
+    def __init__(self, examined: Examined) -> None:
+        self._examined = examined
+        model = examined.model
+        wanted = model.family.checks if model.spec.checks is None else model.spec.checks
+        findings = [Finding(name, examined, Result) for name in CHECKS if name in wanted]
+        findings.sort(key=lambda finding: WORST_FIRST.index(finding.status))
+        self._checks = MappingProxyType({finding.id: finding for finding in findings})
+
+    @classmethod
+    def _of(cls, model: Model) -> "Result":
+        return cls(Examined(Case(model)))
+
+    @property
+    def _model(self) -> Model:
+        return self._examined.model
+
+    @property
+    def checks(self) -> Mapping[str, Finding]:
+        """Each check's finding, worst first."""
+        return self._checks
+
+    @property
+    def alarms(self) -> list[Finding]:
+        """The findings that warn or fail."""
+        return [finding for finding in self.checks.values() if finding.is_alarm]
+
+    @property
+    def status(self) -> Status:
+        """The worst status of any check."""
+        return next((finding.status for finding in self.checks.values()), "skipped")
+
+    @property
+    def family(self) -> str:
+        return self._model.family.name
+
+    @property
+    def event(self) -> str | None:
+        return self._model.outcome.event
+
+    @property
+    def formula(self) -> str:
+        return str(self._model.formula)
+
+    @property
+    def excluded(self) -> dict[str, str]:
+        """The columns that were left out, each with its reason."""
+        return dict(self._model.sample.excluded)
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        """Log-likelihood, AIC, BIC, deviances and R² or pseudo-R²s."""
+        return {
+            name: value if isinstance(value, int) else float(value) for name, value in self._model.statistics.items()
+        }
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return tables.coefficients(self._model)
+
+    @property
+    def ratios(self) -> pd.DataFrame:
+        """Exponentiated coefficients with their intervals: odds ratios for a logistic model."""
+        return tables.ratios(self._model)
+
+    odds_ratios = ratios
+
+    @property
+    def term_tests(self) -> pd.DataFrame:
+        """Wald's test of each term as a whole."""
+        return tables.term_tests(self._model)
+
+    @property
+    def observations(self) -> pd.DataFrame:
+        return tables.observations(self._model)
+
+    @property
+    def dfbetas(self) -> pd.DataFrame:
+        """How far each row moves each coefficient, in standard errors."""
+        return tables.dfbetas(self._model)
+
+    @cached_property
+    def model(self) -> Any:
+        """The statsmodels results object, in the user's units and names."""
+        return tables.statsmodels_results(self._model)
+
+    @property
+    def code(self) -> str:
+        """Python that reproduces this result."""
+        return snippets.diagnose_call(self._model, "result", {}, shareable=False)
+
+    @cached_property
+    def sensitivity(self) -> pd.DataFrame:
+        """Each coefficient as fitted and under each remedy, and whether its conclusion changes."""
+        remedied = {}
+        for remedy in filter(None, (finding.remedy for finding in self.alarms)):
+            # Another way to draw the same curve adds nothing; another estimator or scale does.
+            others = [other for other in remedy.alternatives if other.clears and not other._reshapes]
+            for each in (remedy, *others):
+                remedied[each.label] = each._trial.examined.model
+        return sensitivity.sensitivity_table(self._model, remedied)
+
+    @property
+    def conclusions(self) -> str:
+        """Which conclusions survive the remedies, in words."""
+        if self.alarms and not any(finding.remedy for finding in self.alarms):
+            return "No remedy could be fitted, so the conclusions could not be put to the test."
+        return sensitivity.conclusions(self.sensitivity, self._model.design.intercept)
+
+    @cached_property
+    def prediction(self) -> "Prediction":
+        """Cross-validated performance."""
+        return self.validate()
+
+    def validate(self, method: str = "cv", **options: Any) -> "Prediction":
+        """Out-of-sample performance by another scheme than the default."""
+        from diagnostics.prediction.validation import validate
+
+        return validate(self._model, method, **options)
+
+    def refit(self, **changes: Any) -> "Result":
+        """The result for the same data, with these keywords of `diagnose` changed."""
+        from diagnostics.checks import require_known
+
+        spec = self._model.spec.changed(**changes)
+        require_known(spec.checks)
+        return Result._of(build_model(self._model.sample.table, spec))
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain data that is strict JSON."""
+        from diagnostics.views.json import result_dict
+
+        return result_dict(self)
+
+    def report(self, path: str | os.PathLike[str], **options: Any) -> Path:
+        """Writes the report: .html, .pdf, .docx, or .qmd to edit and render oneself."""
+        from diagnostics.report import write_report
+
+        return write_report(self, Path(path), **options)
+
+    def __repr__(self) -> str:
+        from diagnostics.views.terminal import result_text
+
+        return result_text(self)
+
+    def _repr_html_(self) -> str:
+        from diagnostics.views.notebook import result_html
+
+        return result_html(self)

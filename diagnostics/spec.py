@@ -1,0 +1,79 @@
+"""What the user asked for. A remedy is a change to this."""
+
+from dataclasses import dataclass, fields
+from typing import Any
+
+from diagnostics.errors import DiagnosticsError, unknown
+
+CHOICES = {
+    "covariance": ("classical", "HC3", "cluster", "newey_west", "bootstrap"),
+    "estimator": ("ml", "wls", "ar1", "huber", "lad", "firth", "ridge"),
+    "missing": ("drop", "impute"),
+    "repeated_rows": ("keep", "drop"),
+}
+COLUMN_LISTS = ("predictors", "exclude", "categorical")
+COLUMN_ROLES = ("weights", "cluster", "order")
+
+
+@dataclass(frozen=True)
+class Spec:
+    formula: str | None = None
+    target: str | None = None
+    predictors: tuple[str, ...] | None = None
+    exclude: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    family: str | None = None
+    event: object = None
+    weights: str | None = None
+    cluster: str | None = None
+    order: str | None = None
+    checks: tuple[str, ...] | None = None
+    seed: int = 0
+    covariance: str = "classical"
+    estimator: str = "ml"
+    missing: str = "drop"
+    repeated_rows: str = "keep"
+    drop_rows: tuple[Any, ...] = ()
+    drop_positions: tuple[int, ...] = ()
+
+    @classmethod
+    def of(cls, **keywords: Any) -> "Spec":
+        """Validates keywords. None means the default, and a lone name stands for a list of one."""
+        known = [field.name for field in fields(cls)]
+        given = {}
+        for name, value in keywords.items():
+            if name not in known:
+                raise unknown("keyword", name, known)
+            if value is None:
+                continue
+            if name in (*COLUMN_LISTS, "checks", "drop_rows", "drop_positions"):
+                value = (value,) if isinstance(value, str | int) else tuple(value)
+            if name in (*COLUMN_LISTS, "checks"):
+                value = tuple(dict.fromkeys(map(str, value)))
+            if name in ("target", *COLUMN_ROLES):
+                if hasattr(value, "__len__") and not isinstance(value, str | tuple):
+                    raise DiagnosticsError(f"`{name}` takes the name of one column, not a {type(value).__name__}.")
+                value = str(value)
+            if name in CHOICES and value not in CHOICES[name]:
+                raise unknown(f"{name} method", value, CHOICES[name])
+            if name == "seed" and not (hasattr(value, "__index__") and 0 <= value < 2**32):
+                raise DiagnosticsError(f"`seed` must be a whole number from 0 to 2³² − 1, not {value!r}.")
+            given[name] = value
+        return cls(**given)
+
+    def keywords(self) -> dict[str, Any]:
+        """The keywords of `diagnose` that differ from their defaults."""
+        return {
+            field.name: getattr(self, field.name)
+            for field in fields(self)
+            if getattr(self, field.name) != field.default
+        }
+
+    def changed(self, **changes: Any) -> "Spec":
+        keywords = self.keywords()
+        if changes.get("formula"):
+            keywords.pop("target", None)
+            keywords.pop("predictors", None)
+        elif changes.get("target"):
+            keywords.pop("formula", None)
+        return Spec.of(**(keywords | changes))

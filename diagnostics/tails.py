@@ -1,0 +1,31 @@
+"""Tail areas and quantiles, without the call overhead of scipy.stats' distribution objects."""
+
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from diagnostics.arrays import Array
+
+
+def chi2_p(statistic: float, df: float) -> float:
+    return float(special.chdtrc(df, max(statistic, 0.0)))
+
+
+def f_p(statistic: float, df: float, df_resid: float) -> float:
+    """Upper tail of F; infinite residual degrees of freedom give the chi-squared limit."""
+    if np.isinf(df_resid):
+        return chi2_p(statistic * df, df)
+    return float(special.fdtrc(df, df_resid, max(statistic, 0.0)))
+
+
+def two_sided_p(statistic: Any, df: Any = np.inf) -> Array:
+    return 2 * special.stdtr(df, -np.abs(statistic))
+
+
+def t_quantile(probability: float, df: Any = np.inf) -> Any:
+    return np.where(np.isinf(df), special.ndtri(probability), special.stdtrit(df, probability))[()]
+
+
+def bonferroni(p: float, tests: int) -> float:
+    return min(1.0, p * tests)

@@ -1,0 +1,1 @@
+"""The terminal, the notebook and JSON: views of one result."""

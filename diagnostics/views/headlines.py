@@ -1,0 +1,42 @@
+"""The sentences that every view opens with."""
+
+from diagnostics.model.core import Model
+from diagnostics.result import Result
+from diagnostics.wording import agree, capitalised, count, listing, percent, quoted
+
+
+def what_was_modelled(model: Model) -> str:
+    sample, outcome = model.sample, model.outcome
+    total = len(sample.table.frame) + sample.table.rows_lost_earlier
+    rows = f"all {count(total, 'row')}" if model.n == total else f"{model.n:,} of {count(total, 'row')}"
+    predictors = len(model.formula.predictors)
+    text = f"{model.family.title} of {outcome.name} on {count(predictors, 'predictor') if predictors else 'a constant'}"
+    text += f", using {rows}"
+    if outcome.event is not None:
+        text += f"; the event is {quoted(outcome.event)} ({count(outcome.y.sum(), 'row')}, {percent(outcome.y.mean())})"
+    if model.estimates.method != "classical standard errors" and not model.diverged:
+        text += f". {capitalised(model.estimates.method)}"
+    return f"{text}."
+
+
+def what_was_left_out(model: Model) -> str | None:
+    excluded = model.sample.excluded
+    return f"Left out: {listing((f'{name} ({why})' for name, why in excluded.items()), 12)}." if excluded else None
+
+
+def what_was_inferred(model: Model) -> str | None:
+    notes = model.sample.table.notes
+    return f"Read with: {'; '.join(notes)}." if notes else None
+
+
+def overall_verdict(result: Result) -> str:
+    failed, warned = ([f.title.lower() for f in result.alarms if f.status == status] for status in ("fail", "warn"))
+    ran = sum(finding.status != "skipped" for finding in result.checks.values())
+    if failed:
+        also = f", and {listing(warned, 8)} {agree(warned, 'needs', 'need')} attention" if warned else ""
+        return f"The estimates cannot be trusted as they stand: {listing(failed, 8)} {agree(failed, 'fails', 'fail')}{also}."
+    if warned:
+        return f"{count(len(warned), 'check')} of {ran} found a fault large enough to mislead: {listing(warned, 8)}."
+    if ran == 0:
+        return "No check could be run."
+    return f"{'The one check' if ran == 1 else f'None of the {ran} checks'} found {'no' if ran == 1 else 'a'} fault large enough to mislead."
