@@ -1,0 +1,1 @@
+"""Example data. README.md gives their sources and terms."""

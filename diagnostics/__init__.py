@@ -22,6 +22,7 @@ __version__ = VERSION
 # Imported on first use, so that the command starts at once.
 _EXPORTS = {
     "api": ("diagnose", "read"),
+    "display": ("show",),
     "finding": ("Finding", "Remedy"),
     "result": ("Result",),
     "functions": (

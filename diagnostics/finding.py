@@ -10,6 +10,7 @@ import pandas as pd
 from diagnostics import snippets
 from diagnostics.checks import CHECKS
 from diagnostics.checks.base import Status, Verdict
+from diagnostics.display import Displayed
 from diagnostics.remedies import Examined, Trial, try_remedies
 from diagnostics.threads import one_blas_thread
 from diagnostics.wording import listing
@@ -80,7 +81,7 @@ class Remedy:
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Finding:
+class Finding(Displayed):
     """The verdict of one check."""
 
     id: str
@@ -139,7 +140,8 @@ class Finding:
 
         return finding_text(self)
 
-    def _repr_html_(self) -> str:
-        from diagnostics.views.notebook import finding_html
-
-        return finding_html(self)
+    def _blocks(self) -> list[str]:
+        return [
+            f"{self.title}: {self.status}. {self.summary}",
+            *([f"Remedy: {self.remedy.text}"] if self.remedy else []),
+        ]

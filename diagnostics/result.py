@@ -13,16 +13,17 @@ from diagnostics import sensitivity, snippets, tables
 from diagnostics.checks import CHECKS
 from diagnostics.checks.base import WORST_FIRST, Status
 from diagnostics.checks.case import Case
+from diagnostics.display import Displayed
 from diagnostics.finding import Finding
 from diagnostics.model.building import build_model
 from diagnostics.model.core import Model
 from diagnostics.remedies import Examined
 
 if TYPE_CHECKING:
-    from diagnostics.prediction.validation import Prediction
+    from diagnostics.prediction.performance import Prediction
 
 
-class Result:
+class Result(Displayed):
     """A fitted model and the verdicts on it. Everything but the fit and the checks is computed when first asked for."""
 
     def __init__(self, examined: Examined) -> None:
@@ -158,18 +159,35 @@ class Result:
 
         return result_dict(self)
 
-    def report(self, path: str | os.PathLike[str], **options: Any) -> Path:
-        """Writes the report: .html, .pdf, .docx, or .qmd to edit and render oneself."""
-        from diagnostics.report import write_report
+    def report(
+        self, path: str | os.PathLike[str], template: str | os.PathLike[str] | None = None, **options: Any
+    ) -> Path:
+        """Writes the report: .html, .pdf, .docx, or .qmd to edit and render oneself.
 
-        return write_report(self, Path(path), **options)
+        The options are `title`, `author`, `note`, `sections` and `validation`.
+        """
+        from diagnostics.report import format_of, write
+        from diagnostics.report.sections import compose
+
+        path = Path(path).expanduser()
+        write(lambda: compose(self, **options), {format_of(path): path}, [self._model.sample.table.path], template)
+        return path
+
+    def _blocks(self) -> list[str | pd.DataFrame]:
+        from diagnostics.views import headlines
+
+        rows = [
+            (f.title, " ".join([f.summary, *([f"Remedy: {f.remedy.text}"] if f.remedy else [])]))
+            for f in self.checks.values()
+        ]
+        index = pd.Index([finding.status.upper() for finding in self.checks.values()], name="verdict")
+        return [
+            " ".join(headlines.opening(self._model)),
+            pd.DataFrame(rows, index, ["check", "finding"]),
+            headlines.closing(self),
+        ]
 
     def __repr__(self) -> str:
         from diagnostics.views.terminal import result_text
 
         return result_text(self)
-
-    def _repr_html_(self) -> str:
-        from diagnostics.views.notebook import result_html
-
-        return result_html(self)

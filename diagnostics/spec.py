@@ -61,6 +61,11 @@ class Spec:
             given[name] = value
         return cls(**given)
 
+    @property
+    def roles(self) -> dict[str, str]:
+        """The columns that serve as weights, clusters or the order, each with its role."""
+        return {name: role for role in COLUMN_ROLES if (name := getattr(self, role))}
+
     def keywords(self) -> dict[str, Any]:
         """The keywords of `diagnose` that differ from their defaults."""
         return {

@@ -1,6 +1,7 @@
 """Numbers and lists as they stand in sentences."""
 
 import math
+import unicodedata
 from collections.abc import Iterable
 
 
@@ -87,3 +88,10 @@ def label(value: object) -> str:
 
 def capitalised(text: str) -> str:
     return text[:1].upper() + text[1:]
+
+
+def printable(text: str) -> str:
+    """Spells out control characters, which could otherwise break a line, move the cursor or reverse the text."""
+    if text.isprintable():
+        return text
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)

@@ -1,0 +1,1 @@
+"""Quarto, Typst and style templates."""

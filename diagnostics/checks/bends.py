@@ -27,7 +27,7 @@ NEGLIGIBLE = 0.07
 MOST_BENDS = 8
 WIDEST_INTERACTING_TERM = 4
 # A curve seen on all rows counts as confirmed if the rows other than the outliers show it at this level.
-CONFIRMED_P = 0.02
+CONFIRMED_P = 0.01
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,8 +9,10 @@ from functools import cached_property
 
 import numpy as np
 
-from diagnostics.checks.bends import Bends, find_bends
-from diagnostics.checks.outliers import Group, find_group
+from diagnostics.checks.base import ALARM_P, NOTE_P
+from diagnostics.checks.bends import Bend, Bends, confirm, find_bends, fitted_candidate, screen
+from diagnostics.checks.outliers import SMALL_GROUP, Group, find_group
+from diagnostics.checks.repeats import Repeats, find_repeats
 from diagnostics.model.core import Model
 from diagnostics.model.fit import Fit
 from diagnostics.model.spread import Spread, find_spread
@@ -49,21 +51,31 @@ class Case:
         return None
 
     @cached_property
+    def repeats(self) -> Repeats:
+        return find_repeats(self.model)
+
+    @cached_property
+    def distinct(self) -> Fit:
+        """The fit without copied rows, which would make every pattern look more certain than it is."""
+        repeats = self.repeats
+        return self.fit.without(repeats.rows) if repeats.are_copies and repeats.p < ALARM_P else self.fit
+
+    @cached_property
     def first_group(self) -> Group | None:
         """Discordant rows under the model as it stands."""
-        return find_group(self.fit)
+        return find_group(self.distinct, self.model.design.axes)
 
     @cached_property
     def mean(self) -> Mean:
-        model, fit, group = self.model, self.fit, self.first_group
+        model, fit, group = self.model, self.distinct, self.first_group
         apparent = bends = find_bends(model, fit)
         if group and group.harmful:
-            bends = find_bends(model, group.rest, [bend.candidate.name for bend in apparent.found])
+            bends = find_bends(model, group.rest, [bend.candidate.name for bend in apparent.found[:1]])
         flexed = fit
         if bends.found:
             flexed = bends.fit if bends is apparent else fit.on(bends.fit.x)
             flexed = flexed if flexed.converged else fit
-            group = find_group(flexed)
+            group = find_group(flexed, model.design.axes)
             rows = group.rows if group and group.harmful else _NO_ROWS
             if len(rows) or bends is not apparent:
                 bends = find_bends(model, fit.without(rows), [bend.candidate.name for bend in bends.found])
@@ -79,9 +91,23 @@ class Case:
         return find_spread(self.clean, self.model.design.axes, self.model.dependence)
 
     @cached_property
+    def calibration(self) -> Bend | None:
+        """A curve in the linear predictor, which means that the link has the wrong shape."""
+        for candidate in fitted_candidate(self.clean, 1):
+            if bend := screen(self.clean, candidate):
+                return confirm(self.model, self.clean, bend)[0] if bend.p < NOTE_P else bend
+        return None
+
+    @cached_property
     def group(self) -> Group | None:
-        """Discordant rows that neither a curve nor an unequal spread explains."""
+        """Discordant rows that no curve, unequal spread or wrong link explains."""
         group = self.mean.group
-        if group is None or not self.fit.family.has_scale or self.spread.by_row is None:
+        if group is None:
+            return None
+        if not self.fit.family.has_scale:
+            return (
+                None if len(group.rows) > SMALL_GROUP and self.calibration and self.calibration.p < ALARM_P else group
+            )
+        if self.spread.by_row is None or self.spread.found[0].p >= ALARM_P:
             return group
-        return find_group(self.mean.flexed.reweighted(self.spread.by_row**-2))
+        return find_group(self.mean.flexed.reweighted(self.spread.by_row**-2), self.model.design.axes)

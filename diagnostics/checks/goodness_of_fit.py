@@ -10,7 +10,7 @@ from scipy import special
 from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, skipped
-from diagnostics.checks.bends import confirm, curve_candidates, fitted_candidate, interaction_candidates, screen
+from diagnostics.checks.bends import curve_candidates, fitted_candidate, interaction_candidates, screen
 from diagnostics.checks.case import Case
 from diagnostics.checks.reshaping import reshaped
 from diagnostics.design.splines import sorted_quantiles
@@ -61,7 +61,7 @@ def binned_residuals(fit: Fit) -> pd.DataFrame:
     return pd.DataFrame({"risk": risk, "residual": groups["observed"] / rows - risk, "low": low, "high": high})
 
 
-def _outside(bins: pd.DataFrame) -> Array:
+def outside(bins: pd.DataFrame) -> Array:
     return ((bins["residual"] < bins["low"] - 1e-12) | (bins["residual"] > bins["high"] + 1e-12)).to_numpy()
 
 
@@ -69,13 +69,11 @@ def examine(case: Case) -> Verdict:
     if case.without_residuals:
         return skipped(case.without_residuals)
     fit, clean = case.fit, case.clean
-    bend = next((found for each in fitted_candidate(clean, 1) if (found := screen(clean, each))), None)
+    bend = case.calibration
     if bend is None or case.model.parameters == 0:
         if not fitted_candidate(fit, 1) or clean is fit:
             return skipped("The model gives each pattern of predictors its own risk, so it fits by construction.")
         return skipped("The only misfit that these data could show is the one under linearity.")
-    if bend.p < NOTE_P:
-        bend = confirm(case.model, clean, bend)[0]
     deciles = risk_groups(fit, 10)
     lemeshow, (link_z, link_p), bins = hosmer_lemeshow(deciles), link_test(fit), binned_residuals(fit)
     verdict = partial(
@@ -88,7 +86,7 @@ def examine(case: Case) -> Verdict:
             "link_test_statistic": link_z,
             "link_test_p": link_p,
             "bins": len(bins),
-            "bins_outside": int(_outside(bins).sum()),
+            "bins_outside": int(outside(bins).sum()),
         },
         tables=lambda: {"risk_groups": deciles.drop(columns="variance").astype({"observed": int})},
         proposals=partial(_proposals, case),

@@ -13,7 +13,6 @@ from diagnostics.arrays import Array
 from diagnostics.checks.base import ALARM_P, NOTE_P, WORST_FIRST, Proposal, Status, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import effect_on_errors, error_table
-from diagnostics.checks.repeats import find_repeats
 from diagnostics.design.dependence import Dependence, group_sums
 from diagnostics.model import covariance
 from diagnostics.model.fit import Fit, Test
@@ -228,7 +227,7 @@ def _within_groups(case: Case, groups: Array, name: str) -> Verdict:
         summary = f"{subject}. {effect_on_errors(model, root, 'Cluster-robust', len(sizes) - 1)}."
         alarm = verdict(_alarm_status(ratio), summary, size=ratio)
         if model.spec.covariance in (("newey_west",) if groups is model.dependence.time else ("cluster", "bootstrap")):
-            rough = f", though roughly with only {len(sizes)} groups" * (len(sizes) < FEW_CLUSTERS)
+            rough = f", though roughly with only {len(sizes)} groups" if len(sizes) < FEW_CLUSTERS else ""
             return alarm.allowed_for(f"The standard errors reported here allow for this{rough}.")
         return alarm
     if p < NOTE_P:
@@ -244,7 +243,7 @@ def _within_groups(case: Case, groups: Array, name: str) -> Verdict:
 
 def _repeated(case: Case) -> Verdict:
     model = case.model
-    repeats = find_repeats(model)
+    repeats = case.repeats
     repeated = len(repeats.rows)
     statistics = {"repeated_rows": repeated}
     unknowable = (

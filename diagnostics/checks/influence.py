@@ -31,10 +31,8 @@ def _deletion_residuals(fit: Fit) -> Array:
     return np.sign(fit.residuals) * np.sqrt(fit.family.unit_deviance(fit.y, fit.eta))
 
 
-def _deleted_sigma(fit: Fit) -> Array | float:
-    if not fit.family.has_scale:
-        return 1.0
-    left = np.maximum(fit.deviance - fit.adjusted_residuals**2, fit.deviance * 1e-15)
+def _deleted_sigma(fit: Fit) -> Array:
+    left = np.fmax(fit.deviance - _deletion_residuals(fit) ** 2 / _unexplained(fit), fit.deviance * 1e-15)
     return np.sqrt(left / max(fit.df_resid - 1, 1))
 
 
@@ -58,9 +56,9 @@ def studentised_residuals(fit: Fit) -> Array:
 def dfbetas(fit: Fit) -> Iterator[Array]:
     """Blocks of rows: how far each row moves each kept coefficient, in standard errors.
 
-    For generalised linear models this is Pregibon's one-step approximation.
+    For generalised linear models this is R's one-step approximation.
     """
-    factors = fit.residuals / (_unexplained(fit) * _deleted_sigma(fit))
+    factors = _deletion_residuals(fit) / (_unexplained(fit) * _deleted_sigma(fit))
     directions = (fit.root / fit.unscaled_errors[fit.basis.kept, None]).T
     return (fit.q[rows] @ directions * factors[rows, None] for rows in row_blocks(*fit.q.shape))
 
@@ -92,7 +90,7 @@ def examine(case: Case) -> Verdict:
         tables=lambda: {"influential_rows": _leading_rows(case, rows, cook, student, moves)},
     )
     if group and len(rows):
-        rest = group.rest if group is case.first_group else fit.without(rows)
+        rest = group.rest if group is case.first_group and case.distinct is fit else fit.without(rows)
         shifts = slopes_only(fit, shifts_from(fit, rest) * shown(model))
         if shifts.max() > HARMFUL_SHIFT and rest.converged:
             alarm = verdict(

@@ -123,7 +123,10 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> tuple[St
         at_least = strongest.size * (1 - 2 / np.sqrt(max(strongest.test.chi2, 4)))
         return "fail" if at_least >= FAIL_SIZE else "warn", f"{summary} ({evidence}).{also}"
     if case.mean.bent_by_rows or strongest is None:
-        return "note", "The fit seems to bend only because of a few discordant rows; the other rows show no curve."
+        return "note", (
+            "A curve appears only through a few discordant rows, and the others show none. "
+            "Either those rows are wrong, or the relation bends where they lie."
+        )
     if strongest.p < NOTE_P:
         measured = f"{_measured(case, strongest)} ({p_is(strongest.p)})"
         if strongest.size < WARN_SIZE or bends.found:
@@ -138,7 +141,7 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> tuple[St
     ]
     if open_to_doubt:
         return "note", (
-            f"No curve is detected ({p_is(strongest.p)}), but {count(bends.fit.n, 'row')} are too few to rule out "
+            f"No curve is detected ({p_is(strongest.p)}), but {count(case.fit.n, 'row')} are too few to rule out "
             f"a harmful one in {listing(open_to_doubt, limit=3)}."
         )
     curves = [bend for bend in bends.scan if bend.candidate.axis]

@@ -12,7 +12,6 @@ from diagnostics.checks.base import ALARM_P, Proposal, Verdict
 from diagnostics.checks.case import Case
 from diagnostics.model.core import Model
 from diagnostics.model.imputation import imputable_rows
-from diagnostics.spec import COLUMN_ROLES
 from diagnostics.table import is_labels
 from diagnostics.wording import agree, count, fixed, listing, p_is, percent
 
@@ -81,8 +80,7 @@ def examine(case: Case) -> Verdict:
     differing = tested[tested["p_value"] * len(tested) < ALARM_P]
     differing = differing.loc[differing["difference"].abs().sort_values(ascending=False).index]
     large = differing[differing["difference"].abs() >= WARN_DIFFERENCE]
-    roles = [name for role in COLUMN_ROLES if (name := getattr(model.spec, role))]
-    recoverable = int((imputable_rows(sample, roles) & sample.incomplete).sum())
+    recoverable = int((imputable_rows(sample, model.spec) & sample.incomplete).sum())
     verdict = partial(
         Verdict, statistics=statistics, tables=lambda: {"lost_rows": table}, proposals=partial(_proposals, model)
     )
@@ -103,7 +101,7 @@ def examine(case: Case) -> Verdict:
     share = recoverable / total
     if share >= WARN_SHARE or (share >= WARN_SHARE_IF_DIFFERENT and len(large)):
         widened = percent(np.sqrt(1 + recoverable / model.n) - 1)
-        effect = "the rows used are not a random sample, and " * bool(len(large))
+        effect = "the rows used are not a random sample, and " if len(large) else ""
         summary += f", so {effect}standard errors are up to {widened} wider than with all rows."
         summary = summary.replace("used, so standard", "used, but standard").replace("slight, so", "slight, but")
         alarm = verdict(

@@ -170,7 +170,7 @@ def examine(case: Case) -> Verdict:
         )
         return verdict("note", f"{summary} what it would otherwise be, which the intervals allow for.")
     structural = max(found.overall.values()) > NOTE_VIF
-    aside = ", leaving aside what terms share with their own powers and interactions" * structural
+    aside = ", leaving aside what terms share with their own powers and interactions" if structural else ""
     return verdict(
         "pass", f"The terms can be told apart: the largest VIF is {fixed(largest, 1)} ({worst.name}){aside}."
     )

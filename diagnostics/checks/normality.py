@@ -21,7 +21,7 @@ SHAPIRO_WILK_ROWS = 5000
 # With more residual degrees of freedom than this, coefficient intervals hold whatever the errors' shape.
 SMALL_SAMPLE, TINY_SAMPLE = 100, 30
 # What a small sample cannot absorb.
-MARKED_SKEWNESS, MARKED_KURTOSIS = 1.0, 3.0
+MARKED_SKEWNESS, MARKED_KURTOSIS = 0.9, 3.0
 # The share of rows beyond one end of an 80%, 90% or 95% prediction interval may be off by this much.
 WARN_TAIL_ERROR = 0.07
 TOO_FEW_TO_TELL = 30
@@ -122,10 +122,8 @@ def examine(case: Case) -> Verdict:
     spread, df = case.spread.by_row, case.fit.df_resid
     adjusted = case.clean is not case.fit or spread is not None
     shape = _shape(case.clean, spread) if adjusted or df < 10 * SMALL_SAMPLE else raw
-    if case.clean.n < case.fit.n and (shape.p < NOTE_P / 5 or not (case.group and case.group.harmful)):
-        # The other rows are not normal either, so the rows set aside are the tail of the same distribution.
-        if shape.skewness * (whole := _shape(case.mean.flexed, spread)).skewness > 0 or shape.excess_kurtosis > 1:
-            shape = whole
+    if case.clean.n < case.mean.flexed.n and _are_its_tail(case, shape, whole := _shape(case.mean.flexed, spread)):
+        shape = whole
     looks = _described(shape)
     marked = abs(shape.skewness) >= MARKED_SKEWNESS or shape.excess_kurtosis >= MARKED_KURTOSIS
     small = df < SMALL_SAMPLE
@@ -168,6 +166,17 @@ def examine(case: Case) -> Verdict:
     return verdict("pass", f"The residuals look normal ({moments}, {p_is(shape.p)}).")
 
 
+def _are_its_tail(case: Case, rest: Shape, whole: Shape) -> bool:
+    """Whether the rows set aside as discordant are better seen as the tail of the other rows' distribution."""
+    group, fit = case.group, case.mean.flexed
+    if not (group and group.harmful):
+        return True
+    same_lean = rest.skewness * np.sign(whole.skewness) / np.sqrt(6 / len(rest.z))
+    # A tail falls anywhere among the predictors, and holds more than one row.
+    scattered = len(group.rows) > 1 and np.median(fit.leverage[group.rows]) < 2.5 * fit.rank / fit.n
+    return bool(same_lean > (0.5 if scattered else 2.5) or (rest.p < NOTE_P / 5 and rest.excess_kurtosis > 1))
+
+
 def _tails_are_off(shape: Shape) -> bool:
     # The shares are estimates too, so one standard error is taken off.
     return shape.tail_error - np.sqrt(0.03 / len(shape.z)) >= WARN_TAIL_ERROR
@@ -176,7 +185,7 @@ def _tails_are_off(shape: Shape) -> bool:
 def _described(shape: Shape) -> str:
     if abs(shape.skewness) >= max(0.15, abs(shape.excess_kurtosis) / 6 if abs(shape.skewness) < 1 else 0):
         side = "right" if shape.skewness > 0 else "left"
-        slightly = "slightly " * (abs(shape.skewness) < 0.5)
+        slightly = "slightly " if abs(shape.skewness) < 0.5 else ""
         return f"{slightly}skewed to the {side} (skewness {fixed(shape.skewness)}, {p_is(shape.p)})"
     if abs(shape.excess_kurtosis) < 0.2:
         return f"not exactly normal ({p_is(shape.p)})"

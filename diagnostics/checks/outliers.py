@@ -1,5 +1,6 @@
 """Finds a row, or a small group that masks itself, that the other rows contradict and that moves a coefficient."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,6 +8,7 @@ from scipy import special
 
 from diagnostics.arrays import Array
 from diagnostics.checks.base import ALARM_P
+from diagnostics.design.axes import Axis
 from diagnostics.model.fit import Fit
 
 LARGEST_GROUP_SHARE = 0.1
@@ -44,11 +46,13 @@ def slopes_only(fit: Fit, values: Array) -> Array:
     return values
 
 
-def find_group(fit: Fit) -> Group | None:
+def find_group(fit: Fit, axes: Sequence[Axis]) -> Group | None:
     if not fit.is_usable or fit.df_resid < 4:
         return None
     search = _shifted_rows if fit.family.has_scale else _improbable_rows
     rows, log_p = search(fit)
+    if fit.family.has_scale and log_p > np.log(ALARM_P):
+        rows, log_p = _detached_rows(fit, axes)
     if log_p > np.log(ALARM_P):
         return None
     rest = fit.without(rows)
@@ -137,6 +141,22 @@ def _shifted_rows(fit: Fit) -> tuple[Array, float]:
             log_p -= allowance[size - 1] + special.gammaln(size + 1) - np.log(size * (size + 1))
             if log_p < best[1]:
                 best = leading[:size], log_p
+    return best
+
+
+def _detached_rows(fit: Fit, axes: Sequence[Axis]) -> tuple[Array, float]:
+    """A cluster so remote that the fit passes through it at little cost, and its log p-value.
+
+    Such rows are chosen by their predictors alone, so one test of their common offset settles each cluster.
+    """
+    clusters = [rows[fit.active[rows]] for axis in axes for rows in axis.detached]
+    best: tuple[Array, float] = (np.zeros(0, dtype=int), 0.0)
+    for rows in clusters:
+        member = np.zeros(len(fit.y))
+        member[rows] = 1
+        test = fit.added(member)[0]
+        if test.df and (log_p := np.log(max(test.p, 1e-300) * len(clusters) * 4)) < best[1]:
+            best = rows, float(log_p)
     return best
 
 

@@ -16,6 +16,8 @@ from diagnostics.wording import label
 
 # Quantiles are kept at this spacing, so that the sorted values need not be.
 _GRID = np.linspace(0, 1, 41)
+# In interquartile ranges.
+DETACHED_GAP = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,12 +35,18 @@ class Axis:
         return [column for term in self.terms for column in term.columns]
 
     @cached_property
-    def _summary(self) -> tuple[int, Array, Array]:
+    def _summary(self) -> tuple[int, Array, Array, tuple[Array, ...]]:
         ordered = np.sort(self.values)
         distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
         # A predictor that is curved already is tested against a curve with more freedom than it has.
         wanted = max(4 if len(ordered) < 100 else 5, min(len(self.columns) + 3, 12))
-        return distinct, sorted_quantiles(ordered, _GRID), place_knots(ordered, wanted)
+        detached = (*_beyond_a_gap(ordered, self.values, 1), *_beyond_a_gap(ordered[::-1], self.values, -1))
+        return distinct, sorted_quantiles(ordered, _GRID), place_knots(ordered, wanted), detached
+
+    @property
+    def detached(self) -> tuple[Array, ...]:
+        """Small groups of rows that a wide gap sets apart from the rest, at either end."""
+        return self._summary[3] if self.is_continuous and self.distinct > 10 else ()
 
     @property
     def distinct(self) -> int:
@@ -65,6 +73,15 @@ class Axis:
             low, high = self.quantiles([0, 1])
             return Labels((self.values == high).view(np.int8), (label(float(low)), label(float(high))))
         return Labels.of(self.values)
+
+
+def _beyond_a_gap(ordered: Array, values: Array, side: int) -> list[Array]:
+    tail = ordered[-(len(ordered) // 10) - 1 :]
+    gaps = side * np.diff(tail)[:-1]
+    usual = abs(ordered[len(ordered) * 3 // 4] - ordered[len(ordered) // 4])
+    if len(gaps) == 0 or gaps.max() <= DETACHED_GAP * usual:
+        return []
+    return [np.flatnonzero(side * values > side * tail[gaps.argmax()])]
 
 
 def find_axes(

@@ -31,6 +31,9 @@ class Dependence:
             raise DiagnosticsError(f"The cluster column {quoted(cluster.name)} has the same value in every row.")
         return cls(codes, None if order is None else _time_ranks(order))
 
+    def take(self, rows: Array) -> "Dependence":
+        return Dependence(*(None if codes is None else codes[rows] for codes in (self.cluster, self.time)))
+
     @cached_property
     def blocks(self) -> Array | None:
         """Groups of rows that are nearly independent of each other: the clusters, or stretches of time."""

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -38,6 +38,14 @@ class Encoding:
     blocks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     _states: dict[str, State] = field(default_factory=dict)
     _levels: dict[Factor, tuple[str, ...]] = field(default_factory=dict)
+
+    @property
+    def has_knots(self) -> bool:
+        return any("knots" in state for state in self._states.values())
+
+    def without_knots(self) -> "Encoding":
+        """A copy that keeps its levels and will place its spline knots afresh."""
+        return replace(self, _states={key: state for key, state in self._states.items() if "knots" not in state})
 
     def value(self, factor: Factor, frame: pd.DataFrame) -> Value:
         """One factor on rows without missing values. Unseen levels get the code −1."""

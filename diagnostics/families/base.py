@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from diagnostics.arrays import Array
-from diagnostics.design.expressions import Value
+from diagnostics.design.expressions import Labels, Value
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,12 @@ class Outcome:
     @property
     def event(self) -> str | None:
         return self.labels[1] if len(self.labels) == 2 else None
+
+    def encode(self, value: Value) -> Array:
+        """Other rows' outcomes on the same coding; NaN for a label that is not known."""
+        if self.labels:
+            value = Labels.of(value).recoded(self.labels)
+        return np.where(value.codes < 0, np.nan, value.codes) if isinstance(value, Labels) else value
 
 
 class Family(ABC):
@@ -67,6 +73,10 @@ class Family(ABC):
         self, y: pd.Series, x: pd.DataFrame, weights: Array | None, estimate: Array, root: Array
     ) -> Any:
         """A results object in the user's units. `root @ root.T` is the unscaled covariance."""
+
+    def ratio_of(self, outcome: Outcome, prefix: str) -> str:
+        """What an exponentiated coefficient multiplies. `prefix` is what its name has before the design column's."""
+        return f"the mean {outcome.name}"
 
     def link(self, mean: Array) -> Array:
         return mean

@@ -96,6 +96,9 @@ class Logistic(Family):
     def mean(self, eta: Array) -> Array:
         return special.expit(eta)
 
+    def ratio_of(self, outcome: Outcome, prefix: str) -> str:
+        return f"the odds that {outcome.name} is {quoted(outcome.event)}"
+
     def link(self, mean: Array) -> Array:
         return special.logit(mean)
 

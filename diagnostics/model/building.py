@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from diagnostics.arrays import Array
+from diagnostics.design.axes import Axis
 from diagnostics.design.dependence import Dependence
 from diagnostics.design.expressions import Labels
 from diagnostics.design.matrix import Design, build_design
@@ -17,9 +18,9 @@ from diagnostics.model.estimates import Estimates
 from diagnostics.model.firth import firth_estimates, firth_fit
 from diagnostics.model.fit import Fit
 from diagnostics.model.sample import Sample, choose_sample
-from diagnostics.model.separation import Separation, find_separation
+from diagnostics.model.separation import Separation, classes_overlap, find_separation
 from diagnostics.model.spread import find_spread
-from diagnostics.spec import COLUMN_ROLES, Spec
+from diagnostics.spec import Spec
 from diagnostics.table import Table
 from diagnostics.threads import one_blas_thread
 from diagnostics.wording import count, listing, quoted
@@ -40,23 +41,22 @@ def build_model(table: Table, spec: Spec) -> Model:
         choices = listing(map(quoted, family.estimators), limit=10)
         raise DiagnosticsError(f"A {family.name} model has the estimators {choices}, not {quoted(spec.estimator)}.")
     outcome = family.encode(response.name, value, spec.event)
-    dependence = _dependence(sample, spec, sample.used)
+    dependence = dependence_of(sample, spec, sample.used)
     whole = Fit.of(design.x, outcome.y, family, design.intercept)
     _require_estimable(whole, sample)
     if spec.estimator == "wls":
-        whole = _weighted_by_spread(whole, design, dependence)
+        whole = weighted_by_spread(whole, design.axes, dependence)
     fit, separation, estimates = estimate(whole, design, spec, dependence)
     if spec.missing == "impute" and sample.incomplete.any():
         if spec.estimator not in ("ml", "firth") or spec.covariance == "bootstrap":
             raise DiagnosticsError("missing='impute' goes with the estimators 'ml' and 'firth', and no bootstrap.")
-        roles = [name for role in COLUMN_ROLES if (name := getattr(spec, role))]
-        x, y, rows = imputation.incomplete_design(sample, design, outcome, imputation.imputable_rows(sample, roles))
-        related = _dependence(sample, spec, rows)
+        x, y, rows = imputation.incomplete_design(sample, design, outcome, imputation.imputable_rows(sample, spec))
+        related = dependence_of(sample, spec, rows)
         estimates = imputation.pooled(whole, x, y, lambda each: estimate(each, design, spec, related)[2], spec.seed)
     return Model(spec, sample, family, outcome, design, dependence, whole, fit, separation, estimates)
 
 
-def _dependence(sample: Sample, spec: Spec, rows: Array) -> Dependence:
+def dependence_of(sample: Sample, spec: Spec, rows: Array) -> Dependence:
     return Dependence.of(
         *(sample.table.frame[name].iloc[rows] if name else None for name in (spec.cluster, spec.order))
     )
@@ -74,10 +74,10 @@ def _require_estimable(fit: Fit, sample: Sample) -> None:
         )
 
 
-def _weighted_by_spread(fit: Fit, design: Design, dependence: Dependence) -> Fit:
+def weighted_by_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Fit:
     """Feasible weighted least squares. The second round sees residuals that the wide rows no longer distort."""
     for _ in range(2):
-        by_row = find_spread(fit, design.axes, dependence).by_row
+        by_row = find_spread(fit, axes, dependence).by_row
         if by_row is None:
             break
         fit = fit.reweighted(by_row**-2 / np.mean(by_row**-2))
@@ -116,6 +116,15 @@ def estimate(
         # With no error left, a test would compare rounding errors.
         estimates = replace(estimates, p_value=estimates.p_value * np.nan)
     return fit, separation, estimates
+
+
+def point_estimates(fit: Fit, spec: Spec, dependence: Dependence) -> Array:
+    """Only the coefficients, for a refit to some of the rows. Where those rows separate, Firth's stand in."""
+    if fit.family.is_binary and spec.estimator != "ridge" and (spec.estimator == "firth" or not classes_overlap(fit)):
+        return firth_fit(fit).coefficients
+    if spec.estimator in ("ml", "wls") or (fit.is_exact and spec.estimator != "ridge"):
+        return fit.coefficients
+    return _alternative(fit, None, spec, dependence).estimate
 
 
 def _alternative(fit: Fit, separation: Separation | None, spec: Spec, dependence: Dependence) -> Estimates:

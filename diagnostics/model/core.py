@@ -43,6 +43,11 @@ class Model:
         return len(self.outcome.y)
 
     @property
+    def coefficient_columns(self) -> dict[str, int]:
+        """Each coefficient's name, and the design column that it multiplies."""
+        return {name: column for column, name in enumerate(self.design.names)}
+
+    @property
     def parameters(self) -> int:
         """The number of estimable coefficients, without the intercept."""
         return self.whole.rank - self.design.intercept

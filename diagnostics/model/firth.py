@@ -96,7 +96,9 @@ def firth_estimates(fit: Fit, doubtful: Array) -> Estimates:
     profiled = np.ones_like(doubtful) if affordable >= fit.rank else doubtful & (doubtful.sum() <= 10 * affordable)
     method = "Firth's penalised likelihood, with profile intervals"
     if not profiled.all():
-        method = "Firth's penalised likelihood, with Wald intervals" + " (profiled where it separates)" * any(profiled)
+        method = "Firth's penalised likelihood, with Wald intervals" + (
+            " (profiled where it separates)" if any(profiled) else ""
+        )
     wald = Estimates.of_fit(fit, fit.basis.transform @ inverse_root, np.inf, method)
     p, limits = wald.p_value.copy(), np.array([wald.conf_low, wald.conf_high])
     target = special.chdtri(1, 1 - LEVEL) / 2

@@ -15,14 +15,15 @@ from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit
 from diagnostics.model.sample import Sample
 from diagnostics.progress import track
+from diagnostics.spec import Spec
 
 IMPUTATIONS, BURN_IN, THINNING = 20, 30, 5
 LARGE_DESIGN, IMPUTATIONS_IF_LARGE = 2_000_000, 5
 
 
-def imputable_rows(sample: Sample, roles: list[str]) -> Array:
+def imputable_rows(sample: Sample, spec: Spec) -> Array:
     """A mask of the table's rows that lack only predictors. A row without its outcome adds nothing."""
-    needed = [*sample.formula.response.variables, *roles]
+    needed = [*sample.formula.response.variables, *spec.roles]
     return ~np.logical_or.reduce(
         [sample.set_aside, *(sample.missing[name] for name in needed if name in sample.missing)]
     )
@@ -48,13 +49,9 @@ def incomplete_design(sample: Sample, design: Design, outcome: Outcome, rows: Ar
     x = design.encoding.matrix(values, len(frame), len(design.names))
     for term in design.terms:
         x[np.ix_(np.logical_or.reduce([gaps[factor] for factor in term.factors]), term.columns)] = np.nan
-    response = design.encoding.value(sample.formula.response, frame)
-    if outcome.labels:
-        response = Labels.of(response).recoded(outcome.labels)
-    if isinstance(response, Labels):
-        known &= response.codes >= 0
-        response = response.codes.astype(float)
-    return x[known], response[known], np.flatnonzero(rows)[known]
+    y = outcome.encode(design.encoding.value(sample.formula.response, frame))
+    known &= ~np.isnan(y)
+    return x[known], y[known], np.flatnonzero(rows)[known]
 
 
 def completed_designs(x: Array, y: Array, columns: Array, seed: int) -> Iterator[Array]:

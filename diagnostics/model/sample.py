@@ -11,7 +11,7 @@ from diagnostics.arrays import Array
 from diagnostics.design.formula import Factor, Formula, parse
 from diagnostics.design.screening import screen
 from diagnostics.errors import DiagnosticsError
-from diagnostics.spec import COLUMN_LISTS, COLUMN_ROLES, Spec
+from diagnostics.spec import COLUMN_LISTS, Spec
 from diagnostics.table import Table
 from diagnostics.wording import listing, quoted, rows_named
 
@@ -47,8 +47,7 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
     if len(table.frame) == 0:
         raise DiagnosticsError("The data have no rows.")
     formula, excluded = _choose_formula(table, spec)
-    roles = [name for role in COLUMN_ROLES if (name := getattr(spec, role))]
-    columns = tuple(dict.fromkeys(c for name in (*formula.variables, *roles) for c in table.columns_behind(name)))
+    columns = tuple(dict.fromkeys(c for name in (*formula.variables, *spec.roles) for c in table.columns_behind(name)))
     set_aside = _set_aside(table, spec, columns)
     masks = {name: table.column(name, name in (*spec.categorical, spec.cluster)).isna().to_numpy() for name in columns}
     missing = {name: mask & ~set_aside for name, mask in masks.items() if mask[~set_aside].any()}
@@ -62,11 +61,13 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
 
 def _set_aside(table: Table, spec: Spec, columns: tuple[str, ...]) -> Array:
     index = table.frame.index
-    absent = [row for row in spec.drop_rows if row not in index]
+    # On the command line, a row's number arrives as text.
+    labels = [int(row) if row not in index and str(row).isdecimal() else row for row in spec.drop_rows]
+    absent = [row for row in labels if row not in index]
     absent += [position for position in spec.drop_positions if position not in range(len(index))]
     if absent:
         raise DiagnosticsError(f"The data have no {rows_named(map(repr, absent))} to drop.")
-    mask = np.array(index.isin(spec.drop_rows)) if spec.drop_rows else np.zeros(len(index), dtype=bool)
+    mask = np.array(index.isin(labels)) if labels else np.zeros(len(index), dtype=bool)
     mask[list(spec.drop_positions)] = True
     if spec.repeated_rows == "drop":
         mask |= table.frame.duplicated(list(columns)).to_numpy()
@@ -79,7 +80,7 @@ def _choose_formula(table: Table, spec: Spec) -> tuple[Formula, dict[str, str]]:
         raise DiagnosticsError(f"Give a `target` or a `formula`, {both}.")
     if spec.formula and spec.predictors is not None:
         raise DiagnosticsError("`predictors` goes with `target`; a formula names its own predictors.")
-    roles = {name: role for role in COLUMN_ROLES if (name := getattr(spec, role))}
+    roles = spec.roles
     for name in (*roles, *(name for keyword in COLUMN_LISTS for name in getattr(spec, keyword) or ())):
         table.require(name)
     excluded = dict.fromkeys(spec.exclude, "left out on request")

@@ -40,3 +40,11 @@ def overall_verdict(result: Result) -> str:
     if ran == 0:
         return "No check could be run."
     return f"{'The one check' if ran == 1 else f'None of the {ran} checks'} found {'no' if ran == 1 else 'a'} fault large enough to mislead."
+
+
+def opening(model: Model) -> list[str]:
+    return list(filter(None, [what_was_modelled(model), what_was_inferred(model), what_was_left_out(model)]))
+
+
+def closing(result: Result) -> str:
+    return " ".join([overall_verdict(result), *([result.conclusions] if result.alarms else [])])

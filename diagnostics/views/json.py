@@ -32,7 +32,7 @@ def plain(value: Any) -> Any:
 
 
 def dumps(content: Mapping[str, Any]) -> str:
-    return json.dumps(content, indent=1, allow_nan=False) + "\n"
+    return json.dumps(content, indent=1, allow_nan=False)
 
 
 def _remedy(remedy: Remedy) -> dict[str, Any]:

@@ -2,20 +2,16 @@
 
 import shutil
 import textwrap
-import unicodedata
+
+import pandas as pd
 
 from diagnostics.finding import Finding
 from diagnostics.result import Result
 from diagnostics.views import headlines
+from diagnostics.views.formats import formatted
+from diagnostics.wording import printable
 
 WIDEST = 110
-
-
-def printable(text: str) -> str:
-    """Spells out control characters, which could otherwise move the cursor or recolour the screen."""
-    if text.isprintable():
-        return text
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)
 
 
 def wrapped(text: str, first: str = "") -> str:
@@ -26,6 +22,13 @@ def wrapped(text: str, first: str = "") -> str:
     return lines.replace("\u00a0", " ")
 
 
+def table_text(table: pd.DataFrame) -> str:
+    text = formatted(table)
+    rows = [[printable(cell) for cell in row] for row in (text.columns, *text.to_numpy())]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in rows)
+
+
 def finding_text(finding: Finding) -> str:
     lines = [wrapped(f"{finding.title}: {finding.summary}", f"{finding.status.upper():<9}")]
     if finding.remedy:
@@ -34,17 +37,7 @@ def finding_text(finding: Finding) -> str:
 
 
 def result_text(result: Result) -> str:
-    model = result._model
-    opening = [
-        headlines.what_was_modelled(model),
-        headlines.what_was_inferred(model),
-        headlines.what_was_left_out(model),
-    ]
-    closing = [headlines.overall_verdict(result), *([result.conclusions] if result.alarms else [])]
+    opening = "\n".join(map(wrapped, headlines.opening(result._model)))
     return "\n\n".join(
-        [
-            "\n".join(map(wrapped, filter(None, opening))),
-            "\n".join(map(finding_text, result.checks.values())),
-            wrapped(" ".join(closing)),
-        ]
+        [opening, "\n".join(map(finding_text, result.checks.values())), wrapped(headlines.closing(result))]
     )

@@ -1,0 +1,74 @@
+"""The options that several commands share. They carry the names of the keywords in Python."""
+
+import csv
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+from diagnostics.spec import CHOICES
+
+Decorator = Callable[[Any], Any]
+
+
+def _split(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> list[str] | None:
+    """Lists are given with commas, or by repeating the option. A name with a comma goes in double quotes."""
+    return [part for value in values for part in next(csv.reader([value], skipinitialspace=True), [""]) or [""]] or None
+
+
+def listed(*names: str, metavar: str = "COLUMNS", help: str) -> Decorator:
+    return click.option(*names, multiple=True, callback=_split, metavar=metavar, help=help)
+
+
+def group(*options: Decorator) -> Decorator:
+    def decorate(command: Any) -> Any:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+what_is_modelled = group(
+    click.option("--target", metavar="COLUMN", help="The outcome; every usable column predicts it."),
+    click.option("--formula", metavar="FORMULA", help="The model, such as 'y ~ x + log(z)'."),
+    listed("--predictors", help="With --target: only these predict."),
+)
+model = group(
+    listed("--exclude", help="Columns to leave out."),
+    listed("--categorical", help="Columns of numbers that are categories."),
+    click.option("--family", metavar="NAME", help="By default, the one that the outcome calls for."),
+    click.option("--event", metavar="LABEL", help="The class that a logistic model predicts."),
+    click.option("--weights", metavar="COLUMN", help="Weights for the rows."),
+    click.option("--cluster", metavar="COLUMN", help="Rows that share its value may be related."),
+    click.option("--order", metavar="COLUMN", help="The time order of the rows."),
+    listed("--checks", metavar="IDS", help="Run only these checks."),
+    click.option("--seed", type=int, help="For folds and resamples.  [default: 0]"),
+    click.option("--covariance", type=click.Choice(CHOICES["covariance"]), help="The kind of standard errors."),
+    click.option("--estimator", type=click.Choice(CHOICES["estimator"]), help="By default, maximum likelihood."),
+    click.option("--missing", type=click.Choice(CHOICES["missing"]), help="What to do with incomplete rows."),
+    click.option(
+        "--repeated-rows", type=click.Choice(CHOICES["repeated_rows"]), help="What to do with identical rows."
+    ),
+    listed("--drop-rows", metavar="ROWS", help="Rows to leave out, as the findings name them."),
+)
+reading = group(
+    click.option("--sep", metavar="CHARACTER", help="The field separator; also 'tab' or 'space'."),
+    click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark."),
+    click.option("--encoding", metavar="NAME", help="The text encoding."),
+    click.option("--sheet", metavar="NAME", help="The sheet's name, or its number from 1."),
+    click.option("--header", type=int, metavar="LINE", help="The line with the column names; 0 for none."),
+    listed("--names", help="Names for the columns."),
+    listed("--skip-lines", metavar="LINES", help="Lines to pass over."),
+    listed("--na", metavar="VALUES", help="Values that mean missing."),
+    click.option("--dayfirst/--monthfirst", default=None, help="How to read dates such as 01/02/2024."),
+)
+outputs = group(
+    listed("--to", "formats", metavar="FORMATS", help="html, pdf, docx, qmd.  [default: html]"),
+    click.option("-o", "--output", default=".", metavar="FOLDER", help="Where to write.  [default: here]"),
+)
+appearance = group(
+    click.option("--title", help="The report's title."),
+    click.option("--author", help="The report's author."),
+    click.option("--template", metavar="FILE", help="A Jinja template for the Quarto source."),
+)

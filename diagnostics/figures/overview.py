@@ -1,0 +1,82 @@
+"""The figures near the top of a report: all diagnostics at a glance, and the coefficients under each remedy."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from diagnostics.figures import FIGURES, design, has_figure, style
+from diagnostics.figures.sheet import Draw, Heading, Sheet
+from diagnostics.result import Result
+from diagnostics.sensitivity import AS_FITTED
+
+# Without room for all, those that show the residuals come first.
+GLANCE = (*list(FIGURES)[:-6], "multicollinearity", "separation", "leakage")
+MOST_PANELS, MOST_FOREST_LINES = 6, 48
+
+
+def glance(result: Result) -> Sheet | None:
+    findings = [result.checks[name] for name in GLANCE if name in result.checks and has_figure(result.checks[name])]
+    chosen = sorted(findings, key=lambda finding: not finding.is_alarm)[:MOST_PANELS]
+    panels: list[Draw] = []
+    headings = []
+    for finding in (each for each in findings if each in chosen):
+        draw = FIGURES[finding.id].main(result._examined.case, finding)
+        if finding.id == "multicollinearity":
+            draw = partial(design.vif_plot, finding, most=8, width=13)
+        if finding.id == "leakage":
+            draw = partial(design.leakage_plot, finding, width=13)
+        panels.append(draw)
+        headings.append(Heading(f"{finding.title}: {finding.status}", FIGURES[finding.id].look_for, finding.is_alarm))
+    caption = "The main diagnostic plots, each with its verdict and what to look for. The sections below explain them."
+    return Sheet(panels, caption, 2 if len(panels) == 4 else 3, 1.95, headings) if panels else None
+
+
+def forest(result: Result) -> Sheet | None:
+    model, table = result._model, result.sensitivity
+    table = table[(table["comparable"] == "fully") & table["estimate"].notna()]
+    slopes = list(model.coefficient_columns.items())
+    # A continuous predictor's coefficient is shown per SD and an indicator's as it is, so that they share an axis.
+    spans = {name: _span(model.design.x[:, column]) for name, column in slopes if column or not model.design.intercept}
+    table = table[table.index.isin(list(spans))]
+    fits = list(dict.fromkeys([AS_FITTED, *table["remedy"]]))[: len(style.SERIES)]
+    if table.empty:
+        return None
+    urgency = table.assign(calm=~table["changed"]).groupby(level=0, sort=False).agg({"calm": "min", "p_value": "min"})
+    most = max(min(MOST_FOREST_LINES // len(fits), 24), 6)
+    kept = urgency.sort_values(["calm", "p_value"], kind="stable").index[:most]
+    names = [name for name in urgency.index if name in kept]
+    which = f" Shown are the {most} that change or are most significant." if len(urgency) > most else ""
+    caption = (
+        f"Each coefficient with its 95% interval{' as fitted and under each remedy that keeps its meaning' * (len(fits) > 1)}, "
+        "per standard deviation of a continuous predictor. An interval that crosses the dashed line is not significant"
+        f"{'; a conclusion is safe when its marks agree' * (len(fits) > 1)}.{which}"
+    )
+    height = 0.55 + len(names) * max(0.15, 0.085 * len(fits) + 0.05) + 0.17 * ((len(fits) + 1) // 2) * (len(fits) > 1)
+    unit = model.outcome.name if model.family.has_scale else model.family.link_name
+    return Sheet([partial(_draw_forest, table, names, fits, spans, unit)], caption, 1, max(height, 1.1))
+
+
+def _span(column: np.ndarray) -> float:
+    return 1.0 if np.isin(column[:5000], (0, 1)).all() else float(column.std())
+
+
+def _draw_forest(
+    table: pd.DataFrame, names: list[str], fits: list[str], spans: dict[str, float], unit: str, ax: Axes
+) -> None:
+    for row in range(0, len(names), 2):
+        ax.axhspan(row - 0.5, row + 0.5, color="#f3f5f8", linewidth=0)
+    scale, handles = np.array([spans[name] for name in names]), []
+    for k, (remedy, (colour, marker, _)) in enumerate(zip(fits, style.SERIES, strict=False)):
+        part = table[table["remedy"] == remedy].reindex(names)
+        places = np.arange(len(names)) + 0.75 * (k - (len(fits) - 1) / 2) / len(fits)
+        ax.hlines(places, part["conf_low"] * scale, part["conf_high"] * scale, color=colour, linewidth=1)
+        handles += ax.plot(part["estimate"] * scale, places, marker, color=colour)
+    style.reference(ax, x=0)
+    style.name_rows(ax, names, 32)
+    style.label_axes(ax, f"Difference in {unit}")
+    if len(fits) > 1:
+        ax.get_figure(root=True).legend(
+            handles, [" " + style.text(fit, 48) for fit in fits], loc="upper center", ncols=2
+        )  # type: ignore[union-attr]

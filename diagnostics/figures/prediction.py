@@ -1,0 +1,93 @@
+"""Figures of out-of-sample performance."""
+
+from functools import partial
+
+import numpy as np
+from matplotlib.axes import Axes
+
+from diagnostics.figures import style
+from diagnostics.figures.sheet import Sheet
+from diagnostics.figures.style import BLUE, GREY, ORANGE
+from diagnostics.prediction.performance import Prediction
+from diagnostics.views.formats import heading
+
+
+def roc(prediction: Prediction, ax: Axes) -> None:
+    curve = prediction.roc
+    ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], color=BLUE)
+    style.diagonal(ax)
+    style.label_axes(ax, "1 − specificity", "Sensitivity", "ROC curve")
+
+
+def precision_recall(prediction: Prediction, ax: Axes) -> None:
+    curve = prediction.precision_recall
+    ax.plot(curve["recall"], curve["precision"], color=BLUE)
+    style.reference(ax, y=prediction._tested.y.mean())
+    ax.set_ylim(0, 1.03)
+    style.label_axes(ax, "Recall", "Precision", "Precision and recall")
+
+
+def calibration(prediction: Prediction, ax: Axes) -> None:
+    curve = prediction.calibration
+    style.with_bars(ax, curve["predicted"], curve["observed"], curve["conf_low"], curve["conf_high"])
+    top = min(1.03, 1.1 * max(curve["predicted"].max(), curve["conf_high"].max()))
+    ax.set(xlim=(-0.02 * top, top), ylim=(-0.02 * top, top))
+    style.diagonal(ax)
+    style.label_axes(ax, "Predicted risk", "Observed frequency", "Calibration")
+
+
+def risks_by_outcome(prediction: Prediction, ax: Axes) -> None:
+    tested = prediction._tested
+    edges = np.linspace(0, min(1.0, 1.05 * tested.predicted.max()), 25)
+    for k, (colour, _, dash) in enumerate(style.SERIES[:2]):
+        counts = np.histogram(tested.predicted[tested.y == k], edges)[0]
+        ax.stairs(
+            counts / counts.sum(), edges, color=colour, linestyle=dash, linewidth=1.2, label=("non-events", "events")[k]
+        )
+    ax.margins(y=0.25)
+    ax.legend(loc="upper center", ncols=2, columnspacing=0.8, handlelength=1.4, borderaxespad=0)
+    style.label_axes(ax, "Predicted risk", "Share of the class", "Risk by outcome")
+
+
+def decision_curve(prediction: Prediction, ax: Axes) -> None:
+    curve, top = prediction.decision_curve, prediction._tested.y.mean()
+    ax.plot(curve["model"], color=BLUE, label="the model")
+    ax.plot(curve["treat_all"], "--", color=ORANGE, label="act on all")
+    style.reference(ax, y=0, colour=GREY, dash="-")
+    ax.set_ylim(-0.15 * top, 1.3 * top)
+    ax.legend(loc="upper right", borderaxespad=0)
+    style.label_axes(ax, "Threshold", "Net benefit", "Decision curve")
+
+
+def learning_curve(prediction: Prediction, ax: Axes) -> None:
+    curve = prediction.learning_curve
+    if len(curve) < 2:
+        return style.message(ax, "Too few rows for a learning curve.")
+    for name, (colour, marker, dash) in zip(("test", "training"), style.SERIES, strict=False):
+        ax.plot(curve[name], color=colour, marker=marker, linestyle=dash, label=f"{name} rows")
+    style.logarithmic(ax)
+    ax.margins(y=0.15)
+    ax.legend()
+    return style.label_axes(ax, "Training rows", heading(prediction.main_metric), "Learning curve")
+
+
+def observed_against_predicted(prediction: Prediction, ax: Axes) -> None:
+    style.cloud(ax, prediction._tested.predicted, prediction._tested.y, BLUE)
+    style.diagonal(ax)
+    style.label_axes(ax, "Predicted", "Observed", "Observed against predicted")
+
+
+def performance(prediction: Prediction) -> Sheet:
+    learning = [] if prediction._optimism else [learning_curve]
+    more = " More rows would help only while the learning curves are still apart." if len(learning) else ""
+    if prediction._model.family.is_binary and np.ptp(prediction._tested.y) > 0:
+        plots = [roc, precision_recall, calibration, risks_by_outcome, decision_curve, *learning]
+        caption = (
+            "Performance on test rows. The ROC and precision curves should rise above their dashed lines, which are "
+            "chance; the calibration points should lie on theirs; the two classes' risks should lie apart; and the "
+            "model is worth using at thresholds where its net benefit beats both acting on all and zero."
+        )
+    else:
+        plots = [observed_against_predicted, *learning]
+        caption = "Performance on test rows. The points should scatter evenly about the dashed line."
+    return Sheet([partial(plot, prediction) for plot in plots], caption + more, panel_height=2.0)

@@ -1,0 +1,68 @@
+"""Performance in words."""
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.arrays import Array
+from diagnostics.model.core import Model
+from diagnostics.wording import count, fixed, number, percent, quoted
+
+# Classes are called imbalanced when the rarer has less than this share of the rows.
+IMBALANCED_BELOW = 0.25
+# Overfitting is the share of the gain on the training rows that is lost on new ones.
+SLIGHT_OVERFIT, MARKED_OVERFIT = 0.1, 0.3
+# Below this share of the baseline's loss removed, a model predicts little.
+WEAK_GAIN = 0.05
+
+
+def _with_interval(row: pd.Series) -> str:
+    return f"{fixed(row['estimate'])} (95% interval {fixed(row['conf_low'])} to {fixed(row['conf_high'])})"
+
+
+def performance(model: Model, metrics: pd.DataFrame, y: Array, called: Array, threshold: str) -> str:
+    if not model.family.is_binary:
+        rmse = metrics.loc["rmse"]
+        return (
+            f"On new rows, predictions of {model.outcome.name} are typically off by {number(rmse['estimate'])} (RMSE), "
+            f"against {number(rmse['baseline'])} for always guessing the mean; R² is {_with_interval(metrics.loc['r2'])}."
+        )
+    accuracy, events, found = metrics.loc["accuracy"], y.sum(), y @ called
+    text = (
+        f"On new rows the AUC is {_with_interval(metrics.loc['auc'])}, where 0.5 is chance. At {threshold} the model "
+        f"finds {found:,.0f} of {count(events, 'event')} and raises {count(called.sum() - found, 'false alarm')}."
+    )
+    commoner = quoted(model.outcome.labels[int(y.mean() > 0.5)])
+    rates = [f"{fixed(100 * accuracy[column], 1)}%" for column in ("estimate", "baseline")]
+    if accuracy["conf_low"] <= accuracy["baseline"] + 0.01:
+        text += f" Its accuracy of {rates[0]} says little: always answering {commoner} scores {rates[1]}."
+    else:
+        text += f" Its accuracy is {rates[0]}, against {rates[1]} for always answering {commoner}."
+    if is_imbalanced(y):
+        text += f" The classes are imbalanced ({percent(y.mean())} events), so choose the threshold by the cost of each error."
+    return text
+
+
+def is_imbalanced(y: Array) -> bool:
+    return bool(min(y.mean(), 1 - y.mean()) < IMBALANCED_BELOW)
+
+
+def overfitting(model: Model, metrics: pd.DataFrame) -> str:
+    classes = "log_loss" in metrics.index
+    loss, (shown, name) = (
+        metrics.loc["log_loss" if classes else "mse"],
+        ("log_loss", "log loss") if classes else ("rmse", "RMSE"),
+    )
+    figures = f"{name} {number(metrics.at[shown, 'training'])} on training rows, {number(metrics.at[shown, 'estimate'])} on new ones"
+    gain, apparent = loss["baseline"] - loss["estimate"], loss["baseline"] - loss["training"]
+    if not gain > 0:
+        return f"The model predicts new rows no better than a constant ({figures}): what it has learnt does not carry over."
+    lost = 1 - gain / apparent if apparent > 0 else 0.0
+    if lost >= MARKED_OVERFIT:
+        return f"The model overfits: {percent(lost)} of its gain over a constant is lost on new rows ({figures})."
+    if lost >= SLIGHT_OVERFIT:
+        return (
+            f"The model overfits a little: {percent(lost)} of its gain over a constant is lost on new rows ({figures})."
+        )
+    if gain < WEAK_GAIN * loss["baseline"] and np.isfinite(gain):
+        return f"The model does not overfit, but it explains little ({figures}): better predictors would help, not more rows."
+    return f"The model does not overfit ({figures})."

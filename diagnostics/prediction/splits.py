@@ -1,0 +1,101 @@
+"""Ways to divide rows into those that are learnt from and those that are tested on."""
+
+import warnings
+from dataclasses import dataclass
+
+import numpy as np
+
+from diagnostics.arrays import Array
+from diagnostics.errors import DiagnosticsError
+from diagnostics.prediction.rows import Rows
+from diagnostics.wording import count, percent
+
+# With this many rows, five folds estimate performance as well as ten.
+MANY_ROWS = 20_000
+
+
+@dataclass(frozen=True, eq=False)
+class Splits:
+    pairs: list[tuple[Array, Array]]
+    description: str
+
+
+def _strata(rows: Rows) -> Array | None:
+    return rows.y if rows.model.outcome.labels else None
+
+
+def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
+    from sklearn import model_selection
+
+    spec, dependence, n = rows.model.spec, rows.dependence, len(rows.y)
+    if folds is not None and not 2 <= folds <= n:
+        raise DiagnosticsError(f"`folds` must lie between 2 and the number of rows, {n:,}; got {folds}.")
+    if dependence.time is not None:
+        times = int(dependence.time.max()) + 1
+        # The first third is only learnt from, so that no fold is judged on a model fitted to a handful of rows.
+        edges = np.unique(np.linspace(max(times // 3, 1), times, (folds or 5) + 1).round().astype(int))
+        pairs = [
+            (
+                np.flatnonzero(dependence.time < start),
+                np.flatnonzero((dependence.time >= start) & (dependence.time < end)),
+            )
+            for start, end in zip(edges[:-1], edges[1:], strict=True)
+        ]
+        return Splits(
+            pairs, f"{count(len(pairs), 'fold')} forward in {spec.order}, each predicted from earlier rows only"
+        )
+    folds = folds or min(10 if n < MANY_ROWS else 5, n)
+    strata, order = _strata(rows), rows.order
+    if dependence.cluster is not None:
+        folds = min(folds, int(dependence.cluster.max()) + 1)
+        few = dependence.cluster.max() < 1000
+        kind = model_selection.StratifiedGroupKFold if strata is not None and few else model_selection.GroupKFold
+        groups, how = dependence.cluster[order], f", with each {spec.cluster} kept in one fold"
+    elif strata is not None:
+        folds = min(folds, max(int(np.bincount(strata.astype(int)).max()), 2))
+        kind, groups, how = model_selection.StratifiedKFold, None, ", shuffled and stratified"
+    else:
+        kind, groups, how = model_selection.KFold, None, ", shuffled"
+    with warnings.catch_warnings(action="ignore"):
+        pairs = list(kind(folds, shuffle=True, random_state=seed).split(order, rows.y[order], groups))
+    pairs = [(order[train], order[test]) for train, test in pairs if len(test)]
+    return Splits(pairs, f"{len(pairs)}-fold cross-validation{how}")
+
+
+def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
+    """Without clusters or an order, the very split of scikit-learn's train_test_split on these rows."""
+    from sklearn import model_selection
+
+    if not 0 < test_size < 1:
+        raise DiagnosticsError(f"`test_size` is a share between 0 and 1, not {test_size}.")
+    spec, dependence, everything = rows.model.spec, rows.dependence, np.arange(len(rows.y))
+    try:
+        if dependence.time is not None:
+            later = dependence.time > np.quantile(dependence.time, 1 - test_size, method="lower")
+            train, test, how = everything[~later], everything[later], f", the latest in {spec.order}"
+        elif dependence.cluster is not None:
+            splitter = model_selection.GroupShuffleSplit(1, test_size=test_size, random_state=seed)
+            (train, test), how = (
+                next(splitter.split(everything, groups=dependence.cluster)),
+                f", whole in {spec.cluster}",
+            )
+        else:
+            strata = _strata(rows) if stratify else None
+            train, test = model_selection.train_test_split(
+                everything, test_size=test_size, random_state=seed, stratify=strata
+            )
+            how = ", stratified" if strata is not None else ""
+    except ValueError as error:
+        raise DiagnosticsError(f"The rows cannot be split: {error}") from None
+    return Splits(
+        [(train, test)], f"a hold-out of {count(len(test), 'row')} ({percent(len(test) / len(everything))}){how}"
+    )
+
+
+def resamples(rows: Rows, wanted: int, seed: int) -> list[Array]:
+    """Bootstrap samples of rows, or of clusters."""
+    rng, cluster = np.random.default_rng(seed), rows.dependence.cluster
+    units = np.argsort(rows.order) if cluster is None else cluster
+    size = int(units.max()) + 1
+    counts = (np.bincount(rng.integers(size, size=size), minlength=size)[units[rows.order]] for _ in range(wanted))
+    return [np.repeat(rows.order, each).astype(np.int32) for each in counts]

@@ -1,0 +1,161 @@
+"""Runs a learner through a validation scheme."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from diagnostics.arrays import Array
+from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.model.core import Model
+from diagnostics.prediction import curves, learners, splits
+from diagnostics.prediction.performance import Outcomes, Prediction, measure
+from diagnostics.prediction.rows import Learner, Predictor, Rows
+from diagnostics.progress import track
+from diagnostics.threads import one_blas_thread
+from diagnostics.wording import count, fixed
+
+METHODS = ("cv", "holdout", "test", "bootstrap")
+# Training figures need no more rows than this to be steady.
+TRAINING_ROWS = 50_000
+
+
+@dataclass(frozen=True)
+class Options:
+    folds: int | None = None
+    test_size: float = 0.25
+    stratify: bool = True
+    test: Any = None
+    resamples: int = 200
+    seed: int | None = None
+    estimator: Any = None
+    scale: bool = False
+    class_weight: Any = None
+    outliers: str | None = None
+    threshold: float | str = 0.5
+    costs: Sequence[float] | None = None
+    """The cost of a false alarm, and that of a missed event."""
+
+    @classmethod
+    def of(cls, **given: Any) -> "Options":
+        known = [field.name for field in fields(cls)]
+        for name in given.keys() - set(known):
+            raise unknown("option", name, known)
+        options = cls(**{name: value for name, value in given.items() if value is not None})
+        if options.outliers not in (None, "iqr"):
+            raise unknown("outlier filter", options.outliers, ["iqr"])
+        if options.costs is not None and (len(options.costs) != 2 or min(options.costs) <= 0):
+            raise DiagnosticsError("`costs` is two positive numbers: for a false alarm, and for a missed event.")
+        if options.threshold != "youden" and (isinstance(options.threshold, str) or not 0 < options.threshold < 1):
+            raise DiagnosticsError(f"`threshold` is a risk between 0 and 1, or 'youden'; got {options.threshold!r}.")
+        return options
+
+    @property
+    def cut(self) -> float | None:
+        """The threshold, or None if it is learnt from the training rows."""
+        if self.costs is not None:
+            return self.costs[0] / sum(self.costs)
+        return None if isinstance(self.threshold, str) else self.threshold
+
+
+@one_blas_thread()
+def validate(model: Model, method: str = "cv", **given: Any) -> Prediction:
+    options = Options.of(**given)
+    method = "test" if options.test is not None else method
+    if method not in METHODS:
+        raise unknown("validation method", method, METHODS)
+    rows, seed = Rows.of(model), model.spec.seed if options.seed is None else options.seed
+    everything = np.arange(len(rows.y))
+    if method == "test":
+        if options.test is None:
+            raise DiagnosticsError("Give the test data as `test`.")
+        rows = rows.followed_by(options.test)
+        test = np.arange(len(everything), len(rows.y))
+        scheme = splits.Splits([(everything, test)], f"a separate test set of {count(len(test), 'row')}")
+    elif method == "holdout":
+        scheme = splits.hold_out(rows, options.test_size, seed, options.stratify)
+    elif method == "bootstrap":
+        scheme = splits.Splits(
+            [(everything, everything)], f"bootstrap optimism correction ({options.resamples:,} resamples)"
+        )
+    else:
+        scheme = splits.cross_validation(rows, options.folds, seed)
+    learner = _learner(rows, options)
+    tested, trained = run(rows, learner, scheme, options.cut)
+    optimism = _optimism(rows, learner, options, seed) if method == "bootstrap" else None
+    groups = None if method == "test" or rows.dependence.blocks is None else rows.dependence.blocks[tested.positions]
+    return Prediction(rows, learner, scheme, tested, trained, groups, _threshold_text(options), optimism)
+
+
+def _threshold_text(options: Options) -> str:
+    if options.cut is None:
+        return "the threshold that maximises Youden's index in the training rows"
+    return f"a threshold of {fixed(options.cut, 2 if options.cut >= 0.1 else 3)}"
+
+
+def _learner(rows: Rows, options: Options) -> Learner:
+    estimator = options.estimator
+    if options.class_weight is not None:
+        from sklearn.base import clone
+        from sklearn.linear_model import LogisticRegression
+
+        if not rows.model.outcome.labels:
+            raise DiagnosticsError("`class_weight` needs an outcome of classes.")
+        unpenalised = LogisticRegression(C=1e8, solver="newton-cholesky", fit_intercept=rows.design.intercept)
+        estimator = clone(estimator or unpenalised).set_params(class_weight=options.class_weight)
+    fenced, scaled = options.outliers is not None, options.scale or options.estimator is None
+    if estimator is None:
+        return learners.regression(rows, fenced)
+    return learners.scikit_learn(rows, estimator, lambda train: learners.features(rows, train, scaled), fenced=fenced)
+
+
+def _outcomes(rows: Rows, predictor: Predictor, positions: Array, train: Array, cut: float) -> Outcomes:
+    predicted = predictor(positions)
+    guess = rows.y[train].mean()
+    return Outcomes(
+        positions,
+        rows.y[positions],
+        predicted.mean,
+        np.full(len(positions), guess),
+        np.full(len(positions), cut),
+        predicted.interval,
+    )
+
+
+def _learnt(rows: Rows, learner: Learner, train: Array, cut: float | None) -> tuple[Predictor, float]:
+    if len(train) < 2 or (rows.model.outcome.labels and np.ptp(rows.y[train]) == 0):
+        raise DiagnosticsError("There are too few rows, or too few in one class, to hold any out for testing.")
+    predictor = learner(train)
+    if cut is None and rows.model.family.is_binary:
+        cut = curves.youden_threshold(rows.y[train], predictor(train).mean)
+    return predictor, 0.5 if cut is None else cut
+
+
+def run(rows: Rows, learner: Learner, scheme: splits.Splits, cut: float | None = 0.5) -> tuple[Outcomes, Outcomes]:
+    """The predictions for the test rows of all splits, and for (some of) their training rows."""
+    tested, trained = [], []
+    for train, test in track(scheme.pairs, "Validating"):
+        predictor, threshold = _learnt(rows, learner, train, cut)
+        tested.append(_outcomes(rows, predictor, test, train, threshold))
+        some = train[:: max(1, len(train) * len(scheme.pairs) // TRAINING_ROWS)]
+        trained.append(_outcomes(rows, predictor, some, train, threshold))
+    return Outcomes.joined(tested), Outcomes.joined(trained)
+
+
+def _optimism(rows: Rows, learner: Learner, options: Options, seed: int) -> dict[str, float]:
+    """Efron's estimate, as rms::validate: how much better a refitted model does on its resample than on the data."""
+    gaps, everything = [], np.arange(len(rows.y))
+    for train in track(splits.resamples(rows, options.resamples, seed), "Bootstrapping"):
+        try:
+            predictor, cut = _learnt(rows, learner, train, options.cut)
+        except DiagnosticsError:
+            continue
+        own, original = (
+            measure(rows.model, _outcomes(rows, predictor, each, train, cut)) for each in (train, everything)
+        )
+        gaps.append({name: own[name].estimate - original[name].estimate for name in own})
+    if not gaps:
+        raise DiagnosticsError("The model could not be fitted to any bootstrap resample.")
+    finite = {name: [gap[name] for gap in gaps if np.isfinite(gap[name])] for name in gaps[0]}
+    return {name: float(np.mean(values)) if values else np.nan for name, values in finite.items()}

@@ -1,0 +1,109 @@
+"""Turns a document into files, with Quarto working in a scratch folder."""
+
+import contextlib
+import json
+import os
+import re
+import signal
+import subprocess
+import tempfile
+import warnings
+from collections.abc import Iterator, Sequence
+from importlib import resources
+from pathlib import Path
+
+from diagnostics.errors import DiagnosticsError
+from diagnostics.report.document import ASSETS, Document
+from diagnostics.report.quarto import Quarto, find_quarto
+from diagnostics.threads import one_blas_thread
+from diagnostics.views.markup import escape
+
+QUARTO_FORMATS = {"html": "html", "pdf": "typst", "docx": "docx"}
+FORMATS = (*QUARTO_FORMATS, "qmd")
+STYLES = ("report.css", "report.lua", "typst-show.typ")
+
+
+def template_file(name: str) -> bytes:
+    return resources.files("diagnostics.templates").joinpath(name).read_bytes()
+
+
+def source(document: Document, folder: str, template: Path | None = None) -> str:
+    """The code-free .qmd, with its figures and styles in `folder`."""
+    import jinja2
+    from jinja2.sandbox import SandboxedEnvironment
+
+    sections = {name: "\n\n".join(blocks) for name, blocks in document.sections.items()}
+    heads = {
+        name: text and json.dumps(escape(text), ensure_ascii=False)
+        for name in ("title", "subtitle", "author")
+        for text in [getattr(document, name)]
+    }
+    try:
+        text = template.read_text("utf-8") if template else template_file("report.qmd.jinja").decode()
+        layout = SandboxedEnvironment(
+            undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
+        ).from_string(text)
+        return layout.render(**heads, assets=ASSETS, sections=sections, body="\n\n".join(sections.values())).replace(
+            ASSETS, folder
+        )
+    except (OSError, jinja2.TemplateError) as error:
+        raise DiagnosticsError(f"The template cannot be used: {error}") from error
+
+
+@one_blas_thread()
+def assets(document: Document) -> dict[str, bytes]:
+    import matplotlib.style
+
+    from diagnostics.figures.style import RC
+
+    files = {name: template_file(name) for name in STYLES}
+    # A script that the font lacks is no reason to stop.
+    with matplotlib.style.context(["default", RC]), warnings.catch_warnings(action="ignore", category=UserWarning):
+        return files | {name: sheet.image(panel) for name, (sheet, panel) in document.panels.items()}
+
+
+def render(text: str, files: dict[str, bytes], formats: Sequence[str]) -> dict[str, bytes]:
+    """Renders all formats at once, each in its own folder. `text` looks for `files` in the folder 'assets'."""
+    quarto = find_quarto()
+    with tempfile.TemporaryDirectory(prefix="diagnostics-") as scratch, contextlib.ExitStack() as running:
+        jobs = {}
+        for kind in formats:
+            folder = Path(scratch, kind)
+            (folder / "assets").mkdir(parents=True)
+            (folder / "report.qmd").write_text(text, encoding="utf-8")
+            for name, content in files.items():
+                (folder / "assets" / name).write_bytes(content)
+            jobs[kind] = folder, running.enter_context(_started(quarto, folder, kind))
+        return {kind: _finished(folder, process, kind) for kind, (folder, process) in jobs.items()}
+
+
+@contextlib.contextmanager
+def _started(quarto: Quarto, folder: Path, kind: str) -> Iterator[subprocess.Popen[bytes]]:
+    (folder / "tmp").mkdir()
+    with (folder / "log").open("wb") as log:
+        process = subprocess.Popen(
+            [quarto.executable, "render", "report.qmd", "--to", QUARTO_FORMATS[kind]],
+            cwd=folder,
+            env=quarto.environment() | {"TMPDIR": str(folder / "tmp")},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        if process.poll() is None:
+            # Quarto starts Deno, Pandoc and Typst, so the whole group must go.
+            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
+            process.wait()
+
+
+def _finished(folder: Path, process: subprocess.Popen[bytes], kind: str) -> bytes:
+    output = folder / f"report.{kind}"
+    if process.wait() != 0 or not output.is_file():
+        said = re.sub(r"\x1b\[[\d;]*m", "", (folder / "log").read_text("utf-8", "replace"))
+        first_error = re.search(r"^.*error", said, re.IGNORECASE | re.MULTILINE)
+        said = said[first_error.start() if first_error else -2000 :].split("Stack trace")[0].strip()
+        raise DiagnosticsError(f"Quarto could not render the {kind.upper()} report. It said:\n{said[:3000]}")
+    return output.read_bytes()

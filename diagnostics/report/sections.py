@@ -1,0 +1,236 @@
+"""The report on one result, section by section."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import PurePath
+from typing import Any
+
+import pandas as pd
+
+from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.figures import overview
+from diagnostics.figures import prediction as prediction_figures
+from diagnostics.prediction.performance import Prediction
+from diagnostics.report.checks_section import appendix_section, checks_section
+from diagnostics.report.data_section import data_section
+from diagnostics.report.document import Document
+from diagnostics.report.interpretation import in_words
+from diagnostics.report.methods_section import methods_section
+from diagnostics.result import Result
+from diagnostics.sensitivity import AS_FITTED
+from diagnostics.threads import one_blas_thread
+from diagnostics.views import formats, headlines, markup
+from diagnostics.views.json import plain
+from diagnostics.wording import capitalised, count, fixed, listing, number, p_is
+
+SECTIONS = ("summary", "overview", "sensitivity", "data", "model", "checks", "prediction", "methods", "appendix")
+MOST_CHANGES = 20
+
+
+def summary_section(document: Document, result: Result, prediction: Prediction | str | None, note: str | None) -> None:
+    document.add(headlines.what_was_modelled(result._model))
+    document.box(
+        f"verdict-{result.status if result.alarms else 'pass'}", markup.strong(headlines.overall_verdict(result))
+    )
+    rows: list[list[object]] = [
+        [
+            markup.badge(f.status),
+            markup.link(f.title, f"check-{f.id}") if "checks" in document.planned else f.title,
+            f.summary,
+        ]
+        for f in result.checks.values()
+        if f.status != "pass"
+    ]
+    if passed := [finding.title.lower() for finding in result.checks.values() if finding.status == "pass"]:
+        place = sum(finding.status in ("fail", "warn", "note") for finding in result.checks.values())
+        rows.insert(
+            place,
+            [
+                markup.badge("pass"),
+                f"{len(passed)} other{'s' * (len(passed) > 1)}" if place else count(len(passed), "check"),
+                f"{capitalised(listing(passed, 20))}.",
+            ],
+        )
+    if rows:
+        document.box("verdicts", markup.pipe_table(["Verdict", "Check", "Finding"], rows))
+    document.add(markup.strong("Which conclusions survive."), result.conclusions)
+    if prediction:
+        document.add(
+            markup.strong("How well it predicts."), prediction if isinstance(prediction, str) else prediction.summary
+        )
+    steps = dict.fromkeys(
+        f.remedy.text if f.remedy else f"No remedy could be fitted for {f.title.lower()}." for f in result.alarms
+    )
+    nothing = "The model can be reported as it is" + (
+        ", with the notes above in mind" if any(f.status == "note" for f in result.checks.values()) else ""
+    )
+    document.box(
+        "lead",
+        markup.joined(
+            markup.strong("What to do next."),
+            "Take these in order, and check again after each." if len(steps) > 1 else next(iter(steps), f"{nothing}."),
+        ),
+    )
+    if len(steps) > 1:
+        document.items(steps, numbered=True)
+    if note:
+        document.box("remedy", *note.split("\n\n"))
+
+
+def overview_section(document: Document, result: Result) -> None:
+    if sheet := overview.glance(result):
+        document.heading(2, "Diagnostics at a glance", anchor="overview")
+        document.figure(sheet)
+
+
+def sensitivity_section(document: Document, result: Result) -> None:
+    table = result.sensitivity
+    document.content |= {"sensitivity": table, "conclusions": result.conclusions}
+    if (table["remedy"] == AS_FITTED).all():
+        return
+    document.heading(2, "Do the conclusions survive?", anchor="sensitivity")
+    document.box("lead", result.conclusions)
+    document.figure(overview.forest(result))
+    changed = table[table["changed"]].head(MOST_CHANGES)
+    fitted = table[table["remedy"] == AS_FITTED].loc[changed.index]
+    before = [f"{number(row.estimate)} ({p_is(row.p_value)})" for row in fitted.itertuples()]
+    after = [
+        f"{number(row.estimate) if row.comparable == 'fully' else 'other scale'}{f' ({p_is(row.p_value)})' * (row.p_value >= 0)}"
+        for row in changed.itertuples()
+    ]
+    first = (
+        f" The first {MOST_CHANGES} of {table['changed'].sum()} are shown."
+        if table["changed"].sum() > MOST_CHANGES
+        else ""
+    )
+    document.table(
+        changed[["remedy", "change"]].assign(as_fitted=before, with_remedy=after),
+        f"The conclusions that a remedy changes.{first}",
+    )
+
+
+def model_section(document: Document, result: Result) -> None:
+    model = result._model
+    document.heading(2, "The model", anchor="model")
+    measures = {
+        name: value for name, value in result.statistics.items() if not name.startswith("df") and "deviance" not in name
+    }
+    shown = [
+        f"{formats.heading(name)} {fixed(value, 3) if name.startswith('r2') else number(value) if name == 'sigma' else fixed(value, 1)}"
+        for name, value in measures.items()
+        if value == value
+    ]
+    if model.diverged and model.diverged.complete:
+        document.add("The classes are completely separated, so maximum likelihood has no estimates to show.")
+        return
+    if sentences := in_words(model):
+        caution = " The checks found faults, so read them with the remedies above." if result.alarms else ""
+        document.box(
+            "lead",
+            f"The clearest associations, between rows alike in the other predictors, with 95% intervals.{caution}",
+        )
+        document.items(sentences)
+    table, blank = result.coefficients, ""
+    if table["estimate"].isna().any():
+        blank = " A dash marks a coefficient that is aliased with others or has no finite estimate."
+    scale = "" if model.family.has_scale else f" on the {model.family.link_name} scale"
+    if model.family.ratio_name:
+        ratios = result.ratios.reindex(table.index)
+        table = table.drop(columns=["conf_low", "conf_high"]).assign(
+            **{model.family.ratio_name.replace(" ", "_"): ratios["estimate"]},
+            conf_low=ratios["conf_low"],
+            conf_high=ratios["conf_high"],
+        )
+    table = table.rename(columns={"statistic": "t" if model.family.has_scale else "z"})
+    document.table(table, f"Coefficients{scale}, with {model.estimates.method}.{blank}")
+    document.box("aside-text", f"{'; '.join(shown)}.")
+    if "sensitivity" not in document.planned or (result.sensitivity["remedy"] == AS_FITTED).all():
+        document.figure(overview.forest(result))
+    if (result.term_tests["df"] > 1).any():
+        kind = "F" if model.family.has_scale else "χ²"
+        document.table(result.term_tests, f"Wald {kind} tests of each term as a whole, given all the others.")
+
+
+def prediction_section(document: Document, prediction: Prediction | str) -> None:
+    document.heading(2, "Prediction", anchor="prediction")
+    if isinstance(prediction, str):
+        document.add(prediction)
+        return
+    document.content["prediction"] = prediction.to_dict()
+    document.add(prediction.summary, prediction.overfitting)
+    document.table(
+        prediction.metrics,
+        f"Performance by {prediction.method}, beside a model without predictors and the training rows.",
+    )
+    document.figure(prediction_figures.performance(prediction))
+    if not prediction._optimism:
+        document.content["prediction"]["learning_curve"] = prediction.learning_curve
+    if prediction._model.outcome.labels:
+        counts = prediction.confusion.rename(columns=lambda label: f"Called {label}")
+        report = formats.formatted(prediction.per_class).iloc[:, 1:].set_axis(counts.index)
+        both = pd.concat([counts, report], axis=1).rename_axis(columns="called")
+        document.table(both, "The confusion matrix of the test rows, and each class's precision and recall.")
+    if "thresholds" in document.content["prediction"]:
+        document.table(
+            prediction.thresholds.drop(columns="accuracy"),
+            "What each threshold would do. PPV and NPV are the predictive values, LR the likelihood ratios. The "
+            "threshold with the best Youden index was picked on these rows, and so flatters a little.",
+        )
+
+
+def default_title(result: Result) -> str:
+    return f"Regression diagnostics for {result._model.outcome.name}"
+
+
+@one_blas_thread()
+def compose(
+    result: Result,
+    *,
+    title: str | None = None,
+    author: str | None = None,
+    note: str | None = None,
+    sections: Sequence[str] | None = None,
+    validation: Prediction | None = None,
+    **others: Any,
+) -> Document:
+    for name in others:
+        raise unknown("report option", name, ("title", "author", "note", "sections", "validation", "template"))
+    planned = (
+        SECTIONS
+        if sections is None
+        else tuple(dict.fromkeys(re.split(r"\s*,\s*", sections) if isinstance(sections, str) else sections))
+    )
+    for name in planned:
+        if name not in SECTIONS:
+            raise unknown("section", name, SECTIONS)
+    path = result._model.sample.table.path
+    subtitle = result._model.family.title + (f" · {PurePath(path).name}" if path else "")
+    document = Document(title or default_title(result), subtitle, author, planned, content=result.to_dict())
+    prediction: Prediction | str = ""
+    if "prediction" in planned:
+        try:
+            prediction = validation or result.prediction
+        except DiagnosticsError as error:
+            prediction = f"Performance on new rows could not be measured. {error}"
+    writers: dict[str, Callable[[], None]] = {
+        "summary": partial(summary_section, document, result, prediction, note),
+        "prediction": partial(prediction_section, document, prediction),
+        **{
+            name: partial(write, document, result)
+            for name, write in {
+                "overview": overview_section,
+                "sensitivity": sensitivity_section,
+                "data": data_section,
+                "model": model_section,
+                "checks": checks_section,
+                "methods": methods_section,
+                "appendix": appendix_section,
+            }.items()
+        },
+    }
+    for name in planned:
+        document.begin(name)
+        writers[name]()
+    document.content = plain(document.content)
+    return document

@@ -1,0 +1,100 @@
+"""A quick run of the verdict study, and verdicts on data whose faults are well known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import diagnostics
+from benchmarks.verdicts import scenarios, study
+from tests.support import DATA, alarms, noise, sound, statuses
+
+
+@pytest.mark.parametrize("truth", ["sound", "harmless", "harmful", "faint"])
+def test_quick_study(truth):
+    chosen = [each for each in scenarios.HELD_OUT if each.truth == truth]
+    table = pd.DataFrame([study.run_scenario(each, 1 if each.n >= 10_000 else 5) for each in chosen])
+    # Room for the sampling error of so few runs; the full study holds the targets.
+    assert table["diagnostics"].mean() <= 0.03, table[table["diagnostics"] > 0]
+    assert table["other alarm"].mean() <= (0.15 if truth == "faint" else 0.05), table[table["other alarm"] > 0]
+
+
+@pytest.mark.parametrize(
+    ("number", "expected"), [(1, set()), (2, {"linearity"}), (3, {"influence"}), (4, {"influence"})]
+)
+def test_anscombes_quartet(number, expected):
+    frame = pd.read_csv(DATA / "anscombe.csv").query(f"set == {number}").reset_index()
+    result = diagnostics.diagnose(frame, "y ~ x")
+    assert alarms(result) == expected
+    assert number < 3 or result.checks["influence"].summary.startswith(f"Row {2 if number == 3 else 7} ")
+
+
+def test_boston():
+    result = diagnostics.diagnose(DATA / "boston.csv", target="medv")
+    assert {"linearity", "heteroskedasticity"} <= alarms(result)
+    assert {"rm", "lstat"} <= set(result.checks["linearity"].terms)
+
+
+@pytest.mark.parametrize(
+    ("name", "target", "expected"),
+    [
+        ("framingham.csv", "TenYearCHD", set()),
+        ("USA_Housing.csv", "Price", set()),
+        ("KNN_Project_Data", "TARGET CLASS", set()),
+        ("titanic.csv", "Survived", {"linearity", "missing_data"}),
+        ("heart.csv", "target", {"linearity"}),
+        ("Pumpkin_Seeds_Dataset.xlsx", "Class", {"multicollinearity", "linearity", "influence"}),
+        ("weatherAUS.csv.zip", "RainTomorrow", {"leakage", "separation", "multicollinearity", "missing_data"}),
+    ],
+)
+def test_classic_files(shared, name, target, expected):
+    result = diagnostics.diagnose(shared / "classic" / name, target=target)
+    assert alarms(result) == expected
+    assert "leakage" not in expected or result.checks["leakage"].terms == ["RISK_MM"]
+
+
+def test_sizes_are_those_that_were_planted():
+    frame = sound(40_000)
+    errors = noise(40_000)
+    curved = diagnostics.diagnose(
+        frame.assign(y=frame["b"] + 0.3 * (frame["a"] ** 2 - 1) / np.sqrt(2) + errors), "y ~ a + b"
+    )
+    assert curved.checks["linearity"].statistics["size"] == pytest.approx(0.3, abs=0.02)
+    assert curved.checks["linearity"].terms == ["a"]
+    wider = diagnostics.diagnose(frame.assign(y=frame["a"] + errors * np.where(frame["g"] == "z", 2.5, 1)), "y ~ a + g")
+    assert wider.checks["heteroskedasticity"].statistics["spread_ratio"] == pytest.approx(2.5, abs=0.1)
+    assert "where g is z" in wider.checks["heteroskedasticity"].summary
+
+
+def test_a_masked_group_is_named_as_the_user_knows_it():
+    frame = sound(200).set_axis([f"site {k}" for k in range(200)])
+    frame.loc[frame.index[:5], ["a", "y"]] = np.column_stack([6 + noise(5) / 10, 8 + noise(5, 3) / 10])
+    finding = diagnostics.diagnose(frame, "y ~ a + b").checks["influence"]
+    assert finding.is_alarm and finding.statistics["max_cooks_distance"] < 0.8
+    assert sorted(finding.statistics["rows"]) == list(frame.index[:5])
+
+
+def test_a_small_sample_says_that_it_cannot_tell():
+    result = diagnostics.diagnose(sound(25), "y ~ a + b")
+    for name in ("linearity", "heteroskedasticity", "normality"):
+        assert result.checks[name].status == "note" and "too few" in result.checks[name].summary
+
+
+def test_independence_does_not_depend_on_how_the_file_is_sorted():
+    finding = diagnostics.diagnose(sound().sort_values("y"), "y ~ a").checks["independence"]
+    assert finding.status == "skipped" and "cannot show" in finding.summary
+
+
+def test_rows_that_agree_by_chance_are_not_copies():
+    frame = sound(2000).round().astype({"y": int})
+    for formula in ("y ~ a + g", "event ~ a + g"):
+        finding = diagnostics.diagnose(frame, formula).checks["independence"]
+        assert finding.statistics["repeated_rows"] > 1500 and not finding.is_alarm
+
+
+def test_only_the_chosen_checks_run_and_give_the_same_verdicts():
+    frame = sound().eval("y = y + a**2")
+    chosen = diagnostics.diagnose(frame, "y ~ a + b", checks=["normality", "separation"])
+    assert statuses(chosen) == {
+        "normality": statuses(diagnostics.diagnose(frame, "y ~ a + b"))["normality"],
+        "separation": "skipped",
+    }

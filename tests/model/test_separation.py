@@ -1,0 +1,59 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy.optimize import linprog
+
+import diagnostics
+from tests.support import sound
+
+
+def rows_separated(x, y):
+    """An independent program: the most rows that one direction can give a margin of 1, with none negative."""
+    signed, n = np.column_stack([np.ones(len(y)), x]) * (2 * y - 1)[:, None], len(y)
+    bounds = [(None, None)] * signed.shape[1] + [(0, 1)] * n
+    return round(
+        -linprog(
+            np.r_[np.zeros(signed.shape[1]), -np.ones(n)], np.hstack([-signed, np.eye(n)]), np.zeros(n), bounds=bounds
+        ).fun
+    )
+
+
+@settings(max_examples=150)
+@given(st.integers(8, 30), st.integers(1, 4), st.integers(0, 10_000))
+def test_separation_is_decided_exactly(n, p, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.integers(-2, 3, (n, p))
+    y = np.r_[0, 1, (x.sum(axis=1) + rng.normal(size=n) > 0)[2:]]
+    result = diagnostics.diagnose(X=x * 10.0 ** rng.integers(-4, 5, p), y=y, checks=["separation"])
+    assert result.checks["separation"].statistics["separated_rows"] == rows_separated(x, y)
+
+
+def test_complete_separation_shows_no_estimates():
+    frame = sound().eval("event = a + b > 3")
+    result = diagnostics.diagnose(frame, "event ~ a + b + g")
+    finding = result.checks["separation"]
+    assert (finding.status, finding.terms, finding.statistics["kind"]) == ("fail", ["a", "b"], "complete")
+    assert result.coefficients.isna().all(axis=None)
+    with pytest.raises(diagnostics.DiagnosticsError, match="separated"):
+        _ = result.model
+    assert np.isfinite(finding.remedy.apply().coefficients.drop(columns="statistic")).all(axis=None)
+
+
+@pytest.mark.parametrize(("level", "infinite"), [("z", ["g[T.z]"]), ("x", ["Intercept", "g[T.y]", "g[T.z]"])])
+def test_a_level_without_events(level, infinite):
+    frame = sound()
+    frame.loc[frame["g"] == level, "event"] = 0
+    result = diagnostics.diagnose(frame, "event ~ a + g")
+    assert f"no events where g is '{level}'" in result.checks["separation"].summary
+    assert list(result.coefficients.index[result.coefficients["estimate"].isna()]) == infinite
+    rest = diagnostics.diagnose(frame[frame["g"] != level], "event ~ a + g")
+    pd.testing.assert_series_equal(result.coefficients.loc["a"], rest.coefficients.loc["a"])
+
+
+def test_one_overlapping_pair_among_many_rows_is_no_separation():
+    x = np.linspace(-1, 1, 5000)
+    y = (x > 0).astype(int)
+    y[[2499, 2500]] = 1, 0
+    assert diagnostics.diagnose(X=x, y=y, checks=["separation"]).checks["separation"].status == "pass"
