@@ -169,7 +169,7 @@ def _through_columns(fitted: _Fitted, spec: Spec) -> Model:
     factors = [Factor.column(term if term in blocks else columns[0]) for term, columns in members.items() if columns]
     formula = Formula(Factor.column(target), tuple((factor,) for factor in factors), bool(ones))
     lost = len(getattr(fitted.model.data, "missing_row_idx", None) or [])
-    table = Table(frame, blocks=blocks, aliases={INTERCEPT: names[k] for k in ones}, rows_lost_earlier=lost)
+    table = Table(frame, blocks=blocks, aliases={INTERCEPT: names[ones[0]]} if ones else {}, rows_lost_earlier=lost)
     return build_model(table, replace(spec, formula=str(formula)))
 
 

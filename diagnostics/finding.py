@@ -56,7 +56,8 @@ class Remedy:
         )
         if not self.clears:
             return "The alarm remains afterwards; no remedy that was tried clears it."
-        return f"This clears the alarm{f', as well as {cleared}' * bool(cleared)}{f', but raises one on {raised}' * bool(raised)}."
+        clauses = [f"as well as {cleared}" if cleared else "", f"but raises one on {raised}" if raised else ""]
+        return ", ".join(filter(None, ["This clears the alarm", *clauses])) + "."
 
     @property
     def text(self) -> str:

@@ -77,8 +77,10 @@ def try_remedies(original: Examined, name: str) -> list[Trial]:
         return 0, len(trial.raised) - len(trial.cleared) + max(reshaped, 0) / COEFFICIENTS_PER_ALARM
 
     # The sort is stable, so among equals the simplest stays first.
-    distinct = {trial.examined: trial for trial in reversed(trials)}
-    return sorted(reversed(distinct.values()), key=rank)
+    distinct: dict[Examined, Trial] = {}
+    for trial in trials:
+        distinct.setdefault(trial.examined, trial)
+    return sorted(distinct.values(), key=rank)
 
 
 def _continued(original: Examined, name: str, trial: Trial) -> Trial:

@@ -80,7 +80,8 @@ def conclusions(table: pd.DataFrame, intercept: bool) -> str:
     sentences = []
     if survive:
         sentences.append(
-            f"{listing(survive, limit=8)} {agree(survive, 'keeps its', 'keep their')} sign, significance and rough size "
+            f"{listing(survive, limit=8)} {agree(survive, 'keeps its', 'keep their')} sign, "
+            "significance and rough size "
             "under every remedy."
         )
     verbs = {"sign": "changes sign", "size": "changes in size"}

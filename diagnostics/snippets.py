@@ -7,6 +7,8 @@ from typing import Any
 from diagnostics.model.core import Model
 
 LINE_LENGTH = 88
+# Quarto hides shortcodes from Pandoc behind an identifier that starts so, and would expand what follows it.
+SHORTCODE_MARK = "b58fc729-690b"
 
 
 def literal(value: Any) -> str:
@@ -17,7 +19,9 @@ def literal(value: Any) -> str:
         if text[0] == "'" and '"' not in value and "'" not in value:
             text = f'"{text[1:-1]}"'
         # Quarto would take a double brace for a shortcode, even inside a block of code.
-        return text.replace("{{", "{\\x7b").replace("```", "``\\x60")
+        return (
+            text.replace("{{", "{\\x7b").replace("```", "``\\x60").replace(SHORTCODE_MARK, f"\\x62{SHORTCODE_MARK[1:]}")
+        )
     return repr(value.item() if hasattr(value, "item") else value)
 
 

@@ -27,5 +27,5 @@ def t_quantile(probability: float, df: Any = np.inf) -> Any:
     return np.where(np.isinf(df), special.ndtri(probability), special.stdtrit(df, probability))[()]
 
 
-def bonferroni(p: float, tests: int) -> float:
+def bonferroni(p: float, tests: float) -> float:
     return min(1.0, p * tests)

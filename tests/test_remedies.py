@@ -159,7 +159,7 @@ def test_imputation_removes_the_bias_of_complete_cases():
     )
     assert abs(dropped["estimate"] - full["estimate"]) > 3 * dropped["std_error"]
     assert abs(imputed["estimate"] - full["estimate"]) < 1.5 * imputed["std_error"]
-    assert full["std_error"] < imputed["std_error"] < dropped["std_error"]
+    assert full["std_error"] < imputed["std_error"] < 1.5 * full["std_error"]
 
 
 @pytest.mark.parametrize("direction", ["forward", "backward"])

@@ -16,7 +16,7 @@ from diagnostics.arrays import Array
 from diagnostics.checks.base import ALARM_P
 from diagnostics.design.axes import Axis
 from diagnostics.design.encoding import Term
-from diagnostics.design.splines import curved_columns
+from diagnostics.design.splines import curved_columns, place_knots
 from diagnostics.linalg import row_blocks, weighted_gram
 from diagnostics.model.core import Model
 from diagnostics.model.fit import Fit, Test
@@ -25,6 +25,7 @@ from diagnostics.model.spread import FITTED, find_spread
 # A curve smaller than this is not worth adding before the other checks look at the residuals.
 NEGLIGIBLE = 0.07
 MOST_BENDS = 8
+MANY_KNOTS = 15
 WIDEST_INTERACTING_TERM = 4
 # A curve seen on all rows counts as confirmed if the rows other than the outliers show it at this level.
 CONFIRMED_P = 0.01
@@ -38,6 +39,7 @@ class Candidate:
     multiplicity: float
     """Its p-value is multiplied by this, to allow for all that was tried."""
     axis: Axis | None = None
+    knots: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,12 +66,27 @@ class Bends:
     """With the curves that were found."""
 
 
+def _curve(axis: Axis, knots: Array, multiplicity: float) -> Candidate:
+    return Candidate(axis.name, axis.terms, partial(curved_columns, axis.values, knots), multiplicity, axis, len(knots))
+
+
 def curve_candidates(model: Model) -> list[Candidate]:
     axes = [axis for axis in model.design.axes if axis.is_continuous and axis.terms]
-    return [
-        Candidate(axis.name, axis.terms, partial(curved_columns, axis.values, axis.knots), 1.5 * len(axes), axis)
-        for axis in axes
-    ]
+    return [_curve(axis, axis.knots, 1.5 * len(axes)) for axis in axes]
+
+
+def wiggle_candidates(fit: Fit, curves: list[Candidate]) -> list[Candidate]:
+    """Splines with many knots, for predictors whose residuals wander in a way that a few knots cannot follow."""
+    found, weighted = [], fit.whiten(fit.residuals)
+    for axis in (
+        curve.axis for curve in curves if curve.axis and curve.axis.distinct > 2 * MANY_KNOTS and fit.n >= 100
+    ):
+        totals = np.bincount(axis.slices, fit.weights)
+        used = totals > 1e-9
+        chi2 = np.sum(np.bincount(axis.slices, weighted)[used] ** 2 / totals[used]) / fit.scale
+        if tails.chi2_p(chi2, used.sum() - 1) * len(curves) < 0.05 and len(axis.knots) < MANY_KNOTS:
+            found.append(_curve(axis, place_knots(np.sort(axis.values), MANY_KNOTS), 10 * len(curves)))
+    return found
 
 
 def fitted_candidate(fit: Fit, multiplicity: float) -> list[Candidate]:
@@ -119,6 +136,7 @@ def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Cand
 
 def find_bends(model: Model, fit: Fit, suspected: Collection[str] = ()) -> Bends:
     candidates = curve_candidates(model)
+    candidates += wiggle_candidates(fit, candidates) if fit.is_usable else []
     # For other families, a curve in the linear predictor is a matter of the link, which goodness_of_fit tests.
     if fit.family.has_scale and len(model.design.axes) > 1:
         candidates += fitted_candidate(fit, 6)
@@ -142,8 +160,7 @@ def find_bends(model: Model, fit: Fit, suspected: Collection[str] = ()) -> Bends
         if not flexed.converged:
             break
         fit = flexed
-        candidates = [bend.candidate for bend in tried if bend.candidate in candidates and bend is not best]
-        candidates = [each for each in candidates if each is not best.candidate]
+        candidates = [each for each in candidates if each.name != best.candidate.name]
     return Bends(tuple(replace(bend, size=_size(fit, bend.gain)) for bend in found), runner_up, scan, fit)
 
 
@@ -157,8 +174,8 @@ def _mean_prior(fit: Fit) -> float:
 
 
 def _merit(bend: Bend) -> float:
-    # A curve in the fitted values mimics one in a dominant predictor, which is the more useful one to name.
-    handicap = 1.0 if bend.candidate.terms else 0.85
+    # Curves in the fitted values, and many knots, can mimic a simple curve, which is the more useful one to name.
+    handicap = 0.5 if not bend.candidate.terms else 0.7 if bend.candidate.knots == MANY_KNOTS else 1.0
     return handicap * bend.test.chi2 - 2 * bend.test.df - 2 * np.log(bend.candidate.multiplicity)
 
 
@@ -178,7 +195,7 @@ def confirm(model: Model, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
     columns = bend.candidate.columns()
     flexed = fit.plus(columns)
     test, gain = bend.test, bend.gain
-    if not fit.family.has_scale and 0 < (ratio := fit.deviance - flexed.deviance):
+    if not fit.family.has_scale and (ratio := fit.deviance - flexed.deviance) > 0:
         # The score test overstates the evidence from a few rows in a tail, and the likelihood ratio does not.
         test, gain = replace(test, chi2=min(ratio, test.chi2) if test.chi2 < 50 else ratio), ratio - test.df
     if flexed.is_usable:

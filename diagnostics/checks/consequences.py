@@ -58,4 +58,7 @@ def changed_significance(model: Model, before: Array, after: Array) -> str:
         return ""
     column = int(np.where(changed, np.abs(before - after), -1).argmax())
     change = "is no longer" if before[column] < SIGNIFICANT else "becomes"
-    return f", and {model.design.names[column]} {change} significant (p {p_value(before[column])} → {p_value(after[column])})"
+    return (
+        f", and {model.design.names[column]} {change} significant (p {p_value(before[column])} → "
+        f"{p_value(after[column])})"
+    )

@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, skipped
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Status, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import effect_on_errors, error_table
 from diagnostics.checks.transforms import outcome_transforms
@@ -21,7 +21,7 @@ from diagnostics.wording import count, fixed, listing, p_is, percent
 # The widest residual spread over the narrowest, along one variable.
 WARN_RATIO, HARMFUL_RATIO = 1.5, 3.0
 # Robust over classical standard errors.
-FAIL_ERROR_RATIO = 1.5
+WARN_ERROR_RATIO, FAIL_ERROR_RATIO = 1.3, 1.5
 
 
 def _koenker(fit: Fit, orthonormal: Array) -> Test:
@@ -57,6 +57,10 @@ def examine(case: Case) -> Verdict:
     koenker, whites, robust = breusch_pagan(fit), white(fit), covariance.hc3(fit)
     spread = case.spread
     harmful = [pattern for pattern in spread.found if pattern.p < ALARM_P and pattern.ratio >= WARN_RATIO]
+    # Several modest patterns, or one that meets the remote rows, can still put the standard errors out.
+    evident = [pattern for pattern in spread.found[:1] if pattern.p < ALARM_P and not harmful]
+    if evident and np.nanmax(covariance.error_ratios(case.clean, covariance.hc3(case.clean))) >= WARN_ERROR_RATIO:
+        harmful = evident
     worst = harmful[0] if harmful else next(iter(spread.scanned), None)
     ratios = covariance.error_ratios(fit, robust)
     verdict = partial(
@@ -90,7 +94,7 @@ def examine(case: Case) -> Verdict:
         named = [pattern.axis for pattern in harmful if pattern.axis.name != FITTED]
         named = named or [p.axis for p in spread.scanned if p.p < ALARM_P and p.ratio >= WARN_RATIO]
         terms = tuple(term.name for axis in named for term in axis.terms)
-        status = "fail" if np.nanmax(ratios) >= FAIL_ERROR_RATIO else "warn"
+        status: Status = "fail" if np.nanmax(ratios) >= FAIL_ERROR_RATIO else "warn"
         alarm = verdict(status, summary, terms, size=worst.ratio)
         if model.spec.covariance in ("HC3", "cluster", "newey_west", "bootstrap"):
             return alarm.allowed_for("The standard errors reported here allow for this.")

@@ -159,7 +159,7 @@ def _moved(case: Case, rows: Array, rest: Fit, shifts: Array, p: float) -> str:
 
 def _decisive_rows(case: Case) -> dict[int, str]:
     """Rows that fix the slope of a numeric predictor. A level with one row is a matter for sample_size."""
-    fit, found = case.fit, {}
+    fit, found = case.fit, dict[int, str]()
     candidates = np.flatnonzero(fit.leverage > DECISIVE_LEVERAGE)
     for axis in case.model.design.axes if len(candidates) and fit.df_resid > 3 else ():
         if axis.levels is None and axis.terms and tuple(axis.quantiles([0, 1])) != (0, 1):

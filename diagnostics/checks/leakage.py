@@ -32,8 +32,8 @@ def strength(axis: Axis, y: Array, classes: bool, rows: slice = slice(None)) -> 
     sizes, sums = np.bincount(codes), np.bincount(codes, y - (0 if classes else y.mean()))
     if classes:
         # A level with one row is right about that row by construction.
-        errors = np.minimum(sums, sizes - sums).sum() + max(np.count_nonzero(sizes == 1) - 2, 0) / 2
-        return max(0.0, float(1 - errors / min(y.sum(), len(y) - y.sum())))
+        errors = np.minimum(sums, sizes - sums).sum() + max(int(np.sum(sizes == 1)) - 2, 0) / 2
+        return max(0.0, float(1 - errors / np.minimum(y.sum(), len(y) - y.sum())))
     r2 = np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / (len(y) * y.var())
     return max(0.0, float(1 - (1 - r2) * (len(y) - 1) / max(len(y) - np.count_nonzero(sizes), 1e-9)))
 
@@ -94,7 +94,10 @@ def examine(case: Case) -> Verdict:
         also = f" So {agree(others, 'does', 'do')} {listing(others)}, or nearly." if others else ""
         return verdict(
             "fail" if share == "all" else "warn",
-            f"{best.name} alone {alone}, which suggests that it was derived from the outcome or recorded after it.{also}",
+            (
+                f"{best.name} alone {alone}, which suggests that it was derived from the outcome or recorded "
+                f"after it.{also}"
+            ),
             tuple(term.name for axis in leaks for term in axis.terms),
         )
     if model.fit.is_exact:

@@ -8,8 +8,8 @@ import pandas as pd
 from scipy import special
 
 from diagnostics import tails
-from diagnostics.checks.base import NOTE_P, RULED_OUT_P, Proposal, Status, Verdict, skipped
-from diagnostics.checks.bends import Bend, curve_candidates, screen
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Status, Verdict, skipped
+from diagnostics.checks.bends import MANY_KNOTS, Bend, curve_candidates, screen
 from diagnostics.checks.case import Case
 from diagnostics.checks.reshaping import reshaped
 from diagnostics.checks.transforms import outcome_transforms
@@ -115,6 +115,10 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> tuple[St
     if harmful and strongest:
         others = [_described(bend) for bend in harmful if bend is not strongest]
         also = f" It also misses {listing(others, limit=3)}." if others else ""
+        named = {bend.candidate.name for bend in bends.found}
+        alone = [b.candidate.name for b in bends.scan if b.candidate.axis and b.p < ALARM_P and b.size >= HARMFUL_SIZE]
+        if alone := [name for name in dict.fromkeys(alone) if name not in named]:
+            also += f" Tested alone, {listing(alone, limit=3)} {agree(alone, 'bends', 'bend')} too."
         evidence = p_is(min(strongest.p, strongest.test.p * strongest.candidate.multiplicity))
         if strongest.p > NOTE_P:
             evidence = f"{p_is(strongest.test.p)} for that term alone"
@@ -136,7 +140,7 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> tuple[St
     open_to_doubt = [
         bend.candidate.name
         for bend in bends.scan
-        if (bend.candidate.axis or len(bends.scan) == 1)
+        if (0 < bend.candidate.knots < MANY_KNOTS or len(bends.scan) == 1)
         and special.chndtr(bend.test.chi2, bend.test.df, HARMFUL_SIZE**2 * information) > RULED_OUT_P
     ]
     if open_to_doubt:
@@ -144,7 +148,7 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> tuple[St
             f"No curve is detected ({p_is(strongest.p)}), but {count(case.fit.n, 'row')} are too few to rule out "
             f"a harmful one in {listing(open_to_doubt, limit=3)}."
         )
-    curves = [bend for bend in bends.scan if bend.candidate.axis]
+    curves = {bend.candidate.name for bend in bends.scan if bend.candidate.axis}
     subject = f"{agree(curves, 'The', 'All')} {count(len(curves), 'continuous predictor')}".replace("The 1 ", "The ")
     finding = (
         f"{subject} {agree(curves, 'is', 'are')} linear in the {case.model.family.link_name}, as far as tests show"

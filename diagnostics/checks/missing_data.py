@@ -85,7 +85,10 @@ def examine(case: Case) -> Verdict:
         Verdict, statistics=statistics, tables=lambda: {"lost_rows": table}, proposals=partial(_proposals, model)
     )
     gaps = listing((f"{name} ({rows:,})" for name, rows in by_column.items()), limit=3)
-    summary = f"{lost:,} of {count(total, 'row')} ({percent(lost / total)}) {agree(lost, 'is', 'are')} lost for lack of {gaps}"
+    summary = (
+        f"{lost:,} of {count(total, 'row')} ({percent(lost / total)}) {agree(lost, 'is', 'are')} lost for "
+        f"lack of {gaps}"
+    )
     if len(differing):
         name, size = differing.index[0], differing["difference"].iloc[0]
         how = (

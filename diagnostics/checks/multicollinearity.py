@@ -33,7 +33,7 @@ class Inflation:
         self.columns = {term: own for term, own in columns.items() if own}
         self.root = root[first:] / np.hypot.reduce(root[first:], axis=1, initial=0)[:, None]
         # Its columns have the inner products of the weighted, centred design's.
-        triangle = np.linalg.qr(self.root.T, mode="r")
+        triangle = np.asarray(np.linalg.qr(self.root.T, mode="r"))
         self.design = linalg.solve_triangular(triangle, np.eye(len(triangle))).T if len(triangle) else triangle
 
     def gvif(self, term: Term, without: set[Term] | frozenset[Term] = frozenset()) -> float:

@@ -7,7 +7,7 @@ import pandas as pd
 
 from diagnostics.arrays import Array
 from diagnostics.checks.base import Proposal
-from diagnostics.checks.bends import NEGLIGIBLE, Candidate
+from diagnostics.checks.bends import MANY_KNOTS, NEGLIGIBLE, Candidate
 from diagnostics.design.axes import Axis
 from diagnostics.design.formula import Factor, Formula
 from diagnostics.design.splines import curved_columns
@@ -19,6 +19,8 @@ HIGHEST_DEGREE = 10
 # Above this degree a polynomial swings in the tails, and a spline is the better curve.
 HIGHEST_READABLE_DEGREE = 3
 DEGREE_P = 0.01
+# A predictor with so few values is best treated as categories.
+FEW_VALUES = 4
 
 
 def _with_columns(fit: Fit, axis: Axis, columns: Array) -> Fit:
@@ -61,8 +63,6 @@ def _simplest_curve(fit: Fit, axis: Axis, base: Factor) -> Factor:
         lost = (logged.deviance - splined.deviance) / max(splined.scale, 1e-300)
         if logged.deviance < fit.deviance and lost < max(7.0, NEGLIGIBLE**2 * splined.total_weight):
             return base.inside("log")
-    if axis.distinct <= 4 and base.is_column:
-        return base.inside("C")
     degree = chosen_degree(polynomial_path(fit, axis, HIGHEST_READABLE_DEGREE + 2))
     if len(axis.columns) < degree <= HIGHEST_READABLE_DEGREE:
         return base.inside("poly", degree)
@@ -70,12 +70,15 @@ def _simplest_curve(fit: Fit, axis: Axis, base: Factor) -> Factor:
 
 
 def _rewritten(model: Model, candidates: Sequence[Candidate], curve: Callable[[Axis, Factor], Factor]) -> Formula:
+    def new_form(axis: Axis, base: Factor) -> Factor:
+        return base.inside("C") if axis.distinct <= FEW_VALUES and base.is_column else curve(axis, base)
+
     swaps: dict[Factor, Factor] = {}
     terms = list(model.formula.terms)
     for candidate in candidates:
         if candidate.axis and candidate.axis.factor:
             swaps |= dict.fromkeys(
-                (term.factors[0] for term in candidate.terms), curve(candidate.axis, candidate.axis.factor)
+                (term.factors[0] for term in candidate.terms), new_form(candidate.axis, candidate.axis.factor)
             )
         elif candidate.terms:
             terms.append(tuple(term.factors[0] for term in candidate.terms))
@@ -100,11 +103,10 @@ def reshaped(model: Model, fit: Fit, candidates: Sequence[Candidate]) -> Iterato
         lambda axis, base: base.inside("rcs", len(axis.knots)),
         lambda axis, base: base.inside("rcs", min(len(axis.knots) + 2, axis.distinct)),
         lambda axis, base: base.inside("poly", max(2, chosen_degree(polynomial_path(fit, axis)))),
+        lambda axis, base: base.inside("rcs", min(MANY_KNOTS, axis.distinct)),
     ]
     for rank, curve in enumerate(curves):
-        formula = _rewritten(
-            model, candidates, lambda axis, base: (curves[0] if axis.distinct <= 4 else curve)(axis, base)
-        )  # noqa: B023
+        formula = _rewritten(model, candidates, curve)
         if formula != model.formula:
             yield formula_change(model.formula, formula, last_resort=rank > 0)
 

@@ -16,7 +16,7 @@ def box_cox_log_likelihood(fit: Fit, power: float) -> float:
     """The profile log-likelihood of a Box-Cox power, up to a constant."""
     # Dividing by the geometric mean makes the Jacobian 1.
     residuals = fit.residualise(special.boxcox(fit.y / np.exp(np.log(fit.y[fit.active]).mean()), power))
-    return float(-fit.n / 2 * np.log(max(residuals @ residuals, 1e-300)))
+    return float(-fit.n / 2 * np.log(max(float(residuals @ residuals), 1e-300)))
 
 
 def outcome_transforms(model: Model) -> Iterator[Proposal]:

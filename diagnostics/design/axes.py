@@ -65,6 +65,19 @@ class Axis:
         return self._summary[1][np.rint(np.asarray(probabilities) * (len(_GRID) - 1)).astype(int)]
 
     @cached_property
+    def cuts(self) -> Array:
+        """The upper ends of about forty slices of equal size. A common lowest or highest value gets its own."""
+        return np.unique(np.r_[self._summary[1][:-1], np.nextafter(self._summary[1][-1], -np.inf)])
+
+    @cached_property
+    def slices(self) -> Array:
+        slices = np.zeros(len(self.values), dtype=np.uint8)
+        for start in range(0, len(slices), 2**15):
+            part = slice(start, start + 2**15)
+            slices[part] = (self.values[part] > self.cuts[:, None]).sum(axis=0, dtype=np.uint8)
+        return slices
+
+    @cached_property
     def groups(self) -> Labels:
         """The values as categories."""
         if self.levels is not None:

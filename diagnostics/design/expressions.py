@@ -106,8 +106,13 @@ def _rcs(state: State, values: Array, knots: int | list[float] = 5) -> Array:
     return np.column_stack([values, curved_columns(values, state["knots"])])
 
 
+def _of_one_argument(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """NumPy would take a second argument as the array to overwrite."""
+    return lambda values: function(values)
+
+
 _ELEMENTWISE: dict[str, Callable[..., Any]] = {
-    name: (lambda values, function=getattr(np, name): function(values))
+    name: _of_one_argument(getattr(np, name))
     for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
 } | {"boxcox": lambda values, power: special.boxcox(values, power)}
 _STATEFUL: dict[str, Callable[..., Any]] = {"center": _center, "scale": _scale, "poly": _poly, "bs": _bs, "rcs": _rcs}

@@ -87,13 +87,19 @@ FIGURES = {
     "leakage": _of_design(
         design.leakage_plot,
         "Should stay left of the line",
-        "What the strongest predictors achieve alone. One that reaches the dashed line probably gives the outcome away.",
+        (
+            "What the strongest predictors achieve alone. "
+            "One that reaches the dashed line probably gives the outcome away."
+        ),
         lambda finding: min(len(finding.tables["single_predictors"]), 6),
     ),
     "deviance": _of_design(
         design.deviance_plot,
         "Useful terms lie to the right",
-        "How much worse the model is without each term. Terms left of the dashed line (squares) do not earn their place.",
+        (
+            "How much worse the model is without each term. "
+            "Terms left of the dashed line (squares) do not earn their place."
+        ),
         lambda finding: len(finding.tables["drop_one"]),
     ),
 }

@@ -131,7 +131,8 @@ def correlations(model: Model) -> Sheet | None:
     axes = [_outcome(model)] * (len(model.outcome.labels) < 3) + [axis for axis in numeric if axis in leading]
     caption = (
         "Correlations: Pearson's below the diagonal, Spearman's above. Strong ones between predictors warn of "
-        f"collinearity, and a gap between the two kinds of a curve or of outliers.{_which(len(set(numeric) & leading), len(numeric))}"
+        "collinearity, and a gap between the two kinds of a curve or of "
+        f"outliers.{_which(len(set(numeric) & leading), len(numeric))}"
     )
     return Sheet([partial(_heat_map, axes)], caption, 1, 0.4 + 0.2 * len(axes)) if len(axes) > 2 else None
 

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from diagnostics.checks.bends import Candidate, curve_candidates
 from diagnostics.checks.case import Case
 from diagnostics.design.axes import Axis
-from diagnostics.design.splines import curved_columns
 from diagnostics.figures import style
 from diagnostics.figures.sheet import Draw, Sheet
 from diagnostics.figures.style import BLUE, INK, ORANGE
@@ -20,7 +19,7 @@ def _bins(case: Case) -> int:
     return int(np.clip(case.fit.total_weight // 8, 4, 12))
 
 
-def partial_residuals(case: Case, axis: Axis, ax: Axes) -> None:
+def partial_residuals(case: Case, candidate: Candidate, axis: Axis, ax: Axes) -> None:
     fit, x = case.fit, axis.values
     component = fit.x[:, axis.columns] @ np.nan_to_num(fit.coefficients[axis.columns])
     component -= component.mean()
@@ -42,7 +41,7 @@ def partial_residuals(case: Case, axis: Axis, ax: Axes) -> None:
         shown = shown[(x[shown] >= low) & (x[shown] <= high)]
     shown = shown[np.argsort(x[shown])]
     # The curve is the one that the spline test measures: the residuals on the spline, given the other predictors.
-    columns = curved_columns(x, axis.knots)
+    columns = candidate.columns()
     directions = columns @ fit.added(columns)[1]
     bend = directions @ (fit.residualise(directions).T @ fit.residuals)
     own = fit.x[:, axis.columns]
@@ -114,13 +113,16 @@ def _worst_first(case: Case) -> list[Candidate]:
     bends = case.mean.bends
     found = [bend.candidate for bend in sorted(bends.found, key=lambda bend: -bend.size)]
     curves = [bend.candidate for bend in sorted(bends.scan, key=lambda bend: bend.test.p) if bend.candidate.axis]
-    return list({each.name: each for each in found + curves + curve_candidates(case.model)}.values())
+    first: dict[str, Candidate] = {}
+    for each in found + curves + curve_candidates(case.model):
+        first.setdefault(each.name, each)
+    return list(first.values())
 
 
 def panels(case: Case) -> list[Draw]:
     def draw(candidate: Candidate) -> Draw:
         if candidate.axis:
-            return partial(partial_residuals, case, candidate.axis)
+            return partial(partial_residuals, case, candidate, candidate.axis)
         return partial(interaction, case, candidate) if candidate.terms else partial(residuals_against_fitted, case)
 
     return [draw(candidate) for candidate in _worst_first(case)] or [partial(residuals_against_fitted, case)]

@@ -49,7 +49,8 @@ def forest(result: Result) -> Sheet | None:
     names = [name for name in urgency.index if name in kept]
     which = f" Shown are the {most} that change or are most significant." if len(urgency) > most else ""
     caption = (
-        f"Each coefficient with its 95% interval{' as fitted and under each remedy that keeps its meaning' * (len(fits) > 1)}, "
+        "Each coefficient with its 95% "
+        f"interval{' as fitted and under each remedy that keeps its meaning' * (len(fits) > 1)}, "
         "per standard deviation of a continuous predictor. An interval that crosses the dashed line is not significant"
         f"{'; a conclusion is safe when its marks agree' * (len(fits) > 1)}.{which}"
     )
@@ -77,6 +78,4 @@ def _draw_forest(
     style.name_rows(ax, names, 32)
     style.label_axes(ax, f"Difference in {unit}")
     if len(fits) > 1:
-        ax.get_figure(root=True).legend(
-            handles, [" " + style.text(fit, 48) for fit in fits], loc="upper center", ncols=2
-        )  # type: ignore[union-attr]
+        ax.figure.legend(handles, [" " + style.text(fit, 48) for fit in fits], loc="upper center", ncols=2)

@@ -92,7 +92,7 @@ def _mark(case: Case, ax: Axes, x: np.ndarray, y: np.ndarray, leading: int) -> N
     style.cloud(ax, x, y)
     ax.plot(x[named[:500]], y[named[:500]], "s", color=ORANGE, markersize=4)
     ax.margins(0.08)
-    spans, placed = np.array([np.ptp(values[np.isfinite(values)]) or 1 for values in (x, y)]), []
+    spans, placed = np.array([np.ptp(values[np.isfinite(values)]) or 1 for values in (x, y)]), list[np.ndarray]()
     for row in dict.fromkeys([*named[:4], leading]):
         spot = np.array([x[row], y[row]]) / spans
         if np.isfinite(spot).all() and all((np.abs(spot - other) > (0.2, 0.08)).any() for other in placed):
@@ -133,7 +133,8 @@ def dfbetas_plot(case: Case, ax: Axes) -> None:
 def influence_sheets(case: Case, roomy: bool) -> list[Sheet]:
     caption = (
         "Rows with both high leverage and a large residual can move the fit (left). A row above the dashed line moves "
-        f"a coefficient by more than its standard error (right).{' Squares mark the rows named above.' * bool(len(_named_rows(case)))}"
+        "a coefficient by more than its standard error "
+        f"(right).{' Squares mark the rows named above.' * bool(len(_named_rows(case)))}"
     )
     return [Sheet([partial(leverage_plot, case), partial(dfbetas_plot, case)], caption)]
 
@@ -143,7 +144,7 @@ def correlogram(case: Case, ax: Axes) -> None:
     lags = np.arange(1, int(np.clip(len(series.values) // 4, 1, 20)) + 1)
     band = -special.ndtri(ALARM_P / 2) / np.sqrt(max(series.pairs, 1))
     ax.axhspan(-band, band, color=PALE, linewidth=0)
-    values = np.array([series.autocorrelation(lag) for lag in lags])
+    values = np.array([series.autocorrelation(int(lag)) for lag in lags])
     style.with_bars(ax, lags, values, 0 * values, values)
     style.reference(ax, y=0, dash="-")
     style.label_axes(ax, "Lag", "Autocorrelation")

@@ -86,7 +86,7 @@ class Sheet:
         assert isinstance(canvas, FigureCanvasAgg)
         canvas.draw()
         content = io.BytesIO()
-        pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")  # type: ignore[arg-type]
+        pixels = Image.frombuffer("RGBA", canvas.get_width_height(), canvas.buffer_rgba()).convert("RGB")
         pixels.save(content, "png", compress_level=3, dpi=(DOTS_PER_INCH, DOTS_PER_INCH))
         return content.getvalue()
 
@@ -103,7 +103,9 @@ def _text_width(text: str) -> float:
 def _fit_in(figure: Figure, ax: Axes, top: float) -> None:
     """Sets the margins from the widths of the tick labels, which is several times quicker than a layout engine."""
     width, height = figure.get_size_inches()
-    across, down = (axis.major.formatter.format_ticks(list(axis.get_majorticklocs())) for axis in (ax.xaxis, ax.yaxis))
+    across, down = (
+        axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs())) for axis in (ax.xaxis, ax.yaxis)
+    )
     widest = max(map(_text_width, across), default=0)
     slanted = bool(across) and ax.xaxis.majorTicks[0].label1.get_rotation() != 0
     left = TICK_ROOM + max(map(_text_width, down), default=0) + LABEL_ROOM * bool(ax.get_ylabel()) + 0.04

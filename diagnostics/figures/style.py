@@ -3,7 +3,6 @@
 The colours are Okabe and Ito's, and differ in lightness too; a second series always has its own marker or dash.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -112,11 +111,9 @@ def with_bars(ax: Axes, x: Array, y: Array, low: Array, high: Array, colour: str
 
 def _without_shared_start(name: str, names: Sequence[object], width: int) -> str:
     """A name that is too long gives up the words that it shares with another."""
-    shared = max(
-        (os.path.commonprefix([name, str(other)]) for other in names if str(other) != name), key=len, default=""
-    )
-    start = re.match(r".*[ _.:]", shared)
-    return f"…{name[start.end() :]}" if len(name) > width and start and start.end() > 3 else name
+    starts = (name[: gap.end()] for gap in re.finditer(r"[ _.:]", name) if 3 < gap.end() < len(name))
+    shared = [start for start in starts if sum(str(other).startswith(start) for other in names) > 1]
+    return f"…{name.removeprefix(shared[-1])}" if len(name) > width and shared else name
 
 
 def name_rows(ax: Axes, names: Sequence[object], width: int = 26) -> None:

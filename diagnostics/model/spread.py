@@ -104,14 +104,14 @@ def _bin(axis: Axis, rows: Array) -> tuple[Array, Array, tuple[str, ...]]:
     if axis.is_continuous:
         edges = np.linspace(0, 1, int(np.clip(n // 12, 2, 10)) + 1)[1:-1]
         edges = np.r_[0.025, edges, 0.975] if n >= 2000 else edges
-        # The lowest and the highest value get a bin of their own where ties make them common.
-        cuts = np.unique(np.r_[axis.quantiles(edges), axis.quantiles([0]), np.nextafter(axis.quantiles([1]), -np.inf)])
-        bins = np.zeros(len(rows), dtype=np.uint8)
-        for cut in cuts:
-            bins += axis.values > cut
-        counts = np.bincount(bins[rows] if n < len(rows) else bins, minlength=len(cuts) + 1)
+        bins = axis.slices
+        ends = np.isin(axis.cuts, np.r_[axis.quantiles(edges), axis.cuts[[0, -1]]])
+        coarse = np.r_[0, np.cumsum(ends)]
+        fine = np.bincount(bins[rows] if n < len(rows) else bins, minlength=len(coarse))
+        counts = np.bincount(coarse, fine)
         large = np.flatnonzero(counts >= FEWEST_IN_A_GROUP)
-        merged = np.abs(np.arange(len(counts))[:, None] - large).argmin(axis=1) if len(large) else 0 * counts
+        merged = np.abs(np.arange(len(counts))[:, None] - large).argmin(axis=1) if len(large) else 0 * coarse
+        merged, counts = merged[coarse], fine
     else:
         bins = axis.groups.codes
         counts = np.bincount(bins[rows], minlength=len(axis.groups.levels))

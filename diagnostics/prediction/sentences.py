@@ -24,7 +24,8 @@ def performance(model: Model, metrics: pd.DataFrame, y: Array, called: Array, th
         rmse = metrics.loc["rmse"]
         return (
             f"On new rows, predictions of {model.outcome.name} are typically off by {number(rmse['estimate'])} (RMSE), "
-            f"against {number(rmse['baseline'])} for always guessing the mean; R² is {_with_interval(metrics.loc['r2'])}."
+            f"against {number(rmse['baseline'])} for always guessing the mean; "
+            f"R² is {_with_interval(metrics.loc['r2'])}."
         )
     accuracy, events, found = metrics.loc["accuracy"], y.sum(), y @ called
     text = (
@@ -38,7 +39,10 @@ def performance(model: Model, metrics: pd.DataFrame, y: Array, called: Array, th
     else:
         text += f" Its accuracy is {rates[0]}, against {rates[1]} for always answering {commoner}."
     if is_imbalanced(y):
-        text += f" The classes are imbalanced ({percent(y.mean())} events), so choose the threshold by the cost of each error."
+        text += (
+            f" The classes are imbalanced ({percent(y.mean())} events), "
+            "so choose the threshold by the cost of each error."
+        )
     return text
 
 
@@ -52,10 +56,16 @@ def overfitting(model: Model, metrics: pd.DataFrame) -> str:
         metrics.loc["log_loss" if classes else "mse"],
         ("log_loss", "log loss") if classes else ("rmse", "RMSE"),
     )
-    figures = f"{name} {number(metrics.at[shown, 'training'])} on training rows, {number(metrics.at[shown, 'estimate'])} on new ones"
+    figures = (
+        f"{name} {number(metrics.at[shown, 'training'])} on training rows, "
+        f"{number(metrics.at[shown, 'estimate'])} on new ones"
+    )
     gain, apparent = loss["baseline"] - loss["estimate"], loss["baseline"] - loss["training"]
     if not gain > 0:
-        return f"The model predicts new rows no better than a constant ({figures}): what it has learnt does not carry over."
+        return (
+            f"The model predicts new rows no better than a constant ({figures}): "
+            "what it has learnt does not carry over."
+        )
     lost = 1 - gain / apparent if apparent > 0 else 0.0
     if lost >= MARKED_OVERFIT:
         return f"The model overfits: {percent(lost)} of its gain over a constant is lost on new rows ({figures})."
@@ -64,5 +74,8 @@ def overfitting(model: Model, metrics: pd.DataFrame) -> str:
             f"The model overfits a little: {percent(lost)} of its gain over a constant is lost on new rows ({figures})."
         )
     if gain < WEAK_GAIN * loss["baseline"] and np.isfinite(gain):
-        return f"The model does not overfit, but it explains little ({figures}): better predictors would help, not more rows."
+        return (
+            f"The model does not overfit, but it explains little ({figures}): better predictors would help, "
+            "not more rows."
+        )
     return f"The model does not overfit ({figures})."

@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -39,7 +40,7 @@ def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
                 np.flatnonzero(dependence.time < start),
                 np.flatnonzero((dependence.time >= start) & (dependence.time < end)),
             )
-            for start, end in zip(edges[:-1], edges[1:], strict=True)
+            for start, end in pairwise(edges)
         ]
         return Splits(
             pairs, f"{count(len(pairs), 'fold')} forward in {spec.order}, each predicted from earlier rows only"

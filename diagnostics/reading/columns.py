@@ -152,7 +152,7 @@ class Typed:
 
     def _numbers(self, name: str, column: _Text, index: pd.Index) -> Array:
         spelt, given = column.spelt, self.options.decimal
-        marks = {given} if given else spelt.marks or self._marks or {self.likely_decimal}
+        marks = {given} if given else spelt.marks or self._marks or set(self.likely_decimal or "")
         mark = next(iter(marks)) if len(marks) == 1 else None
         doubtful = spelt.doubtful()
         if len(spelt.marks) == 2 or (given and spelt.marks - {given}):
@@ -194,6 +194,7 @@ class Typed:
                     f"In the column {quoted(name)}, 'NA' could be a code or a missing value. Give `na` as 'NA' if it "
                     "is missing, or as '' if it is a code."
                 )
+                doubtful &= texts != "NA"
             elif (texts == "NA").any() and labels.are_codes(others) and not used_elsewhere:
                 doubtful &= texts != "NA"
                 self._remark("NA kept as a category", name)

@@ -80,7 +80,9 @@ def _start(head: pd.DataFrame, options: ReadOptions) -> tuple[int, bool]:
     if not numeric:
         return next(k for k, size in enumerate(sizes) if size >= usual - (usual > 2)), True
     data = next((k for k in range(first + 1, len(rows)) if is_data(rows[k]) and sizes[k] >= 0.6 * usual), first + 1)
-    above = [k for k in range(first, data) if words(rows[k])]
+    # A row whose labels recur below is data with a typo, and not a second header.
+    recurs = {(k, cell) for row in later for k, cell in enumerate(row) if not looks_missing(cell)}
+    above = [k for k in range(first, data) if words(rows[k]) and (k == first or not recurs & set(enumerate(rows[k])))]
     if above:
         fullest = [k for k in above if sizes[k] == max(sizes[j] for j in above)]
         rivals = [k for k in above if k >= fullest[0] and words(rows[k]) > len(numeric) / 2]

@@ -1,6 +1,7 @@
 """Stata, SPSS and SAS files, with their value labels, variable labels and missing codes."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyreadstat
@@ -11,7 +12,7 @@ from diagnostics.reading.labels import name_degrees
 from diagnostics.reading.options import ReadOptions
 from diagnostics.wording import listing, quoted
 
-READERS = {
+READERS: dict[str, Any] = {
     ".dta": pyreadstat.read_dta,
     ".sav": pyreadstat.read_sav,
     ".zsav": pyreadstat.read_sav,

@@ -12,8 +12,8 @@ ALWAYS_MISSING = frozenset(["", "?", ".", "nan", "#n/a", "<na>"])
 # These mean missing, except among codes, where NA may be North America or Namibia. None is always a category.
 USUALLY_MISSING = frozenset(["na", "n/a", "null"])
 _REGIONS = frozenset(["EU", "EMEA", "APAC", "LATAM", "ASIA"])
-# Short labels that differ only in case can be different things, as the genotypes AA, Aa and aa are.
-_SHORT_WORDS = frozenset(["no", "y", "n", "m", "f", "t", "ja", "si"])
+# Single letters that differ in case can be different things, as the genotypes AA, Aa and aa are.
+_LETTER_WORDS = frozenset("ynmft")
 _DEGREE_WORDS = re.compile(
     r"\b(very|somewhat|strongly|slightly|moderate(ly)?|extremely|not at all|(un)?likely|(dis)?agree|neutral|neither|"
     r"low(er|est)?|medium|middle|high(er|est)?|mild|severe|none|never|rarely|sometimes|often|always|"
@@ -41,13 +41,14 @@ def name_degrees(levels: list[str]) -> bool:
 
 
 def unify_case(texts: pd.Series, counts: Array) -> pd.Series:
-    """Gives texts that differ only in case their commonest spelling."""
-    folded = texts.str.lower()
+    """Gives texts that differ only in case, or by a full stop, their commonest spelling."""
+    folded = texts.str.normalize("NFKC").str.lower().str.replace(r"(\w)\.$", r"\1", regex=True)
     if folded.dropna().isin(("true", "false")).all():
         return folded.str.capitalize()
     if not folded.dropna().duplicated().any():
         return texts
-    keys = folded.where((folded.str.len() > 2) | folded.isin(_SHORT_WORDS), texts)
+    one_letter = (folded.str.len() <= 2) & (folded.str[0] == folded.str[-1]) & ~folded.isin(_LETTER_WORDS)
+    keys = folded.mask(one_letter, texts)
     totals = pd.DataFrame({"key": keys, "text": texts, "rows": counts}).groupby(["key", "text"], as_index=False).sum()
     commonest = totals.sort_values("rows", ascending=False, kind="stable").drop_duplicates("key")
     return keys.map(commonest.set_index("key")["text"])

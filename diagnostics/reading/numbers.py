@@ -8,18 +8,19 @@ import pandas as pd
 
 from diagnostics.arrays import Array
 
-MISSING_NUMBERS = frozenset(
-    ["", "?", ".", "..", "-", "--", "–", "—", "na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>", "\\n"]
-    + ["#n/a", "#na", "#div/0!", "#value!", "#num!", "#null!", "#ref!"]
-)
+_SPREADSHEET_ERRORS = frozenset(["#n/a", "#na", "#div/0!", "#value!", "#num!", "#null!", "#ref!"])
+_MISSING_WORDS = frozenset(["na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>", "\\n"])
+MISSING_NUMBERS = _SPREADSHEET_ERRORS | _MISSING_WORDS | {"", "?", ".", "..", "-", "--", "–", "—"}
 _UNIT = "[$€£¥₹₽₩%]|R\\$|US\\$|USD|EUR|GBP|CHF"
 _GAP = "[ \u00a0\u202f\u2009'’]"
+_FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 
 
 def _pattern(decimal: str, thousands: str) -> str:
     grouped = rf"[1-9]\d{{0,2}}(?:{thousands}\d{{3}})+|[1-9]\d?(?:{thousands}\d\d)+{thousands}\d{{3}}"
-    return rf"[-+]?(?:(?:(?:{grouped}|\d+)(?:{decimal}\d*)?|{decimal}\d+){_EXPONENT}|(?i:inf|infinity))"
+    pattern = rf"[-+]?(?:(?:(?:{grouped}|\d+)(?:{decimal}\d*)?|{decimal}\d+){_EXPONENT}|(?i:inf|infinity))"
+    return pattern.replace(r"\d", "[0-9]")
 
 
 _SPELLINGS = {".": _pattern(r"\.", ","), ",": _pattern(",", r"\.")}
@@ -28,6 +29,7 @@ _DECORATION = re.compile(f"{_UNIT}|{_GAP}|[()]")
 
 
 def looks_numeric(cell: str) -> bool:
+    cell = cell.translate(_FULL_WIDTH)
     return bool(_EITHER.fullmatch(_DECORATION.sub("", cell).replace("−", "-"))) and not re.search(r"\d \d{1,2}\b", cell)
 
 
@@ -49,6 +51,8 @@ class Spelt:
     @classmethod
     def of(cls, texts: pd.Series) -> "Spelt":
         missing = texts.str.lower().isin(MISSING_NUMBERS).to_numpy()
+        if texts.str.contains("[０-９]").any():
+            texts = texts.str.translate(_FULL_WIDTH)
         bare = texts.str.replace("[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         bare = bare.str.replace(rf"^([-+]?)(?:{_UNIT}){_GAP}*", r"\1", regex=True)
         bare = bare.str.replace(rf"{_GAP}*(?:{_UNIT})$", "", regex=True)

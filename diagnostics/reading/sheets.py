@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 import pandas as pd
@@ -44,7 +45,7 @@ def read_workbook(path: Path, options: ReadOptions) -> tuple[Grid, list[str]]:
     return Grid(cells.set_axis(pd.RangeIndex(1, len(cells) + 1))), [f"sheet {quoted(best)}"] * (len(sheets) > 1)
 
 
-def _is_table(rows: list[list[object]]) -> bool:
+def _is_table(rows: Sequence[Sequence[object]]) -> bool:
     return sum(sum(cell != "" for cell in row) > 1 for row in rows) > 3
 
 

@@ -27,16 +27,20 @@ _HEAD_CHARACTERS = 2_000_000
 def read_text(raw: bytes, options: ReadOptions) -> tuple[Grid, str, list[str]]:
     """The cells, the separator, and notes."""
     encodings = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
-    decoded = from_bytes(raw, cp_isolation=encodings, threshold=1.0 if options.encoding else 0.2).best()
-    if decoded is None:
-        raise DiagnosticsError(f"The file is not text in {' or '.join(encodings)}. Give its `encoding`.")
+    # Bytes that are valid UTF-8 are UTF-8, even where the library finds its mojibake the tidier text.
+    matches = from_bytes(raw, cp_isolation=encodings, threshold=100)
+    decoded = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
     text = str(decoded).removeprefix("\ufeff")
+    if decoded is None or "\0" in text[:_HEAD_CHARACTERS]:
+        raise DiagnosticsError(f"The file is not text in {' or '.join(encodings)}. Give its `encoding`.")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     declared = re.match(r'"?sep=(.)"?[^\w\n]*\n', text)
     if declared:
         text = text[declared.end() - 1 :]
-    separator = options.sep or (declared[1] if declared else _separator(text[:_HEAD_CHARACTERS]))
+    lines = enumerate(text[:_HEAD_CHARACTERS].split("\n"), 1)
+    head = "\n".join(line for k, line in lines if k not in options.skip_lines and k >= (options.header or 0))
+    separator = options.sep or (declared[1] if declared else _separator(head))
     notes = [f"encoding {decoded.encoding}"] * (decoded.encoding not in ("utf_8", "ascii"))
     notes += [f"fields separated by {SEPARATORS.get(separator, separator)}"] * (separator != ",")
     return _grid(text, separator), separator, notes

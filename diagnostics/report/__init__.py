@@ -15,7 +15,8 @@ def format_of(path: Path) -> str:
     kind = path.suffix.lower().removeprefix(".")
     if kind not in FORMATS:
         raise DiagnosticsError(
-            f"A report's name ends in {listing(f'.{each}' for each in FORMATS).replace(' and ', ' or ')}, unlike {quoted(path.name)}."
+            f"A report's name ends in {listing(f'.{each}' for each in FORMATS).replace(' and ', ' or ')}, "
+            f"unlike {quoted(path.name)}."
         )
     return kind
 

@@ -10,7 +10,8 @@ from diagnostics.views import markup
 from diagnostics.wording import fixed, listing, number, p_is
 
 CAPTIONS = {
-    "vif": "Generalised variance inflation, as car::vif. The graded value is per coefficient, and leaves aside a term's "
+    "vif": "Generalised variance inflation, as car::vif. The graded value is per coefficient, "
+    "and leaves aside a term's "
     "own powers and interactions.",
     "spline_tests": "Each predictor's spline against a straight line, one at a time, without adjustment for "
     "multiple tests. Size is the root mean square of the curve, in residual SDs or on the link scale.",
@@ -62,7 +63,10 @@ MEASURES = {
 def statistics_line(finding: Finding) -> str:
     values = finding.statistics
     parts = [
-        f"{title} {fixed(values[f'{name}_statistic'], 3 if name == 'shapiro_wilk' else 2)} ({p_is(values[f'{name}_p'])})"
+        (
+            f"{title} {fixed(values[f'{name}_statistic'], 3 if name == 'shapiro_wilk' else 2)} "
+            f"({p_is(values[f'{name}_p'])})"
+        )
         for name, title in TESTS.items()
         if np.isfinite(values.get(f"{name}_p", np.nan))
     ]

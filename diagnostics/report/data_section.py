@@ -43,7 +43,10 @@ def summary_table(model: Model) -> pd.DataFrame:
             # A mean needs enough digits to show differences the size of its SD.
             digits = int(np.clip(np.log10(abs(numbers.mean()) / (numbers.std() or np.inf) + 1) + 2.5, 3, 8))
             cells = [
-                f"{number(numbers[chosen].mean(), digits)} ({number(numbers[chosen].std(ddof=1) if chosen.sum() > 1 else np.nan, 2)})"
+                (
+                    f"{number(numbers[chosen].mean(), digits)} "
+                    f"({number(numbers[chosen].std(ddof=1) if chosen.sum() > 1 else np.nan, 2)})"
+                )
                 for chosen in groups.values()
             ]
             rows.append(

@@ -28,7 +28,7 @@ def _logged(factor: Factor) -> str | None:
 def _contrasts(model: Model, term: Term) -> Iterator[tuple[int, float, str]]:
     """Design columns, each with a step in it and the rows that such a step compares."""
     axis = next((axis for axis in model.design.axes if axis.terms == (term,)), None)
-    if axis is None or axis.factor is None or axis.name in model.sample.table.blocks:
+    if axis is None or axis.factor is None or axis.distinct < 2 or axis.name in model.sample.table.blocks:
         return
     name = described(model, axis.factor.straight_part.name)
     if axis.levels is not None:
@@ -59,7 +59,10 @@ def _effect(model: Model, values: np.ndarray, prefix: str) -> str:
         what = model.family.ratio_of(model.outcome, prefix) if model.family.ratio_name else f"the typical {original}"
         return f"{number(ratio)} times {what} ({number(low)} to {number(high)})"
     low, high = sorted(np.abs(values[1:]))
-    return f"a mean {outcome} {'higher' if values[0] > 0 else 'lower'} by {number(abs(values[0]))} ({number(low)} to {number(high)})"
+    return (
+        f"a mean {outcome} {'higher' if values[0] > 0 else 'lower'} by {number(abs(values[0]))} "
+        f"({number(low)} to {number(high)})"
+    )
 
 
 def in_words(model: Model) -> list[str]:

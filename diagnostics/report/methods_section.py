@@ -22,7 +22,9 @@ ASSESSED = {
     "influence": "influence by deletion of single rows and small groups (Belsley et al. 1980)",
     "multicollinearity": "collinearity by generalised variance inflation factors (Fox and Monette 1992)",
     "separation": "separation by linear programming (Konis 2007)",
-    "goodness_of_fit": "calibration by a spline in the linear predictor and the Hosmer-Lemeshow test (Hosmer and Lemeshow 2000)",
+    "goodness_of_fit": (
+        "calibration by a spline in the linear predictor and the Hosmer-Lemeshow test (Hosmer and Lemeshow 2000)"
+    ),
     "sample_size": "sample size by Riley's criteria (Riley et al. 2019)",
 }
 # A word in the name of a method, and its source.
@@ -85,7 +87,8 @@ def methods_section(document: Document, result: Result) -> None:
     document.add(paragraph)
     used = versions()
     document.add(
-        f"Software: {listing((f'{name} {number}' for name, number in used.items()), 10)}. The random seed is {model.spec.seed}."
+        f"Software: {listing((f'{name} {number}' for name, number in used.items()), 10)}. "
+        f"The random seed is {model.spec.seed}."
     )
     in_memory = ", with the data in a frame called data" if model.sample.table.path is None else ""
     document.box("lead", f"This code reproduces the analysis{in_memory}:")

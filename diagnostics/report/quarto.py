@@ -116,7 +116,8 @@ def _fetch(prefix: Path) -> None:
             shutil.rmtree(staging, ignore_errors=True)
     except Exception as error:
         raise DiagnosticsError(
-            f"Quarto could not be fetched: {error}. Try again, or install Quarto {OLDEST[0]}.{OLDEST[1]} or later yourself."
+            f"Quarto could not be fetched: {error}. Try again, "
+            f"or install Quarto {OLDEST[0]}.{OLDEST[1]} or later yourself."
         ) from error
 
 

@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import tempfile
+import time
 import warnings
 from collections.abc import Iterator, Sequence
 from importlib import resources
@@ -101,7 +102,10 @@ def _started(quarto: Quarto, folder: Path, kind: str) -> Iterator[subprocess.Pop
 
 def _finished(folder: Path, process: subprocess.Popen[bytes], kind: str) -> bytes:
     output = folder / f"report.{kind}"
-    if process.wait() != 0 or not output.is_file():
+    # Polled, because a library's signal handler can make a blocking wait deaf to Ctrl-C.
+    while process.poll() is None:
+        time.sleep(0.005)
+    if process.returncode != 0 or not output.is_file():
         said = re.sub(r"\x1b\[[\d;]*m", "", (folder / "log").read_text("utf-8", "replace"))
         first_error = re.search(r"^.*error", said, re.IGNORECASE | re.MULTILINE)
         said = said[first_error.start() if first_error else -2000 :].split("Stack trace")[0].strip()

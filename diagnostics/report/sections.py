@@ -96,7 +96,8 @@ def sensitivity_section(document: Document, result: Result) -> None:
     fitted = table[table["remedy"] == AS_FITTED].loc[changed.index]
     before = [f"{number(row.estimate)} ({p_is(row.p_value)})" for row in fitted.itertuples()]
     after = [
-        f"{number(row.estimate) if row.comparable == 'fully' else 'other scale'}{f' ({p_is(row.p_value)})' * (row.p_value >= 0)}"
+        (number(row.estimate) if row.comparable == "fully" else "other scale")
+        + (f" ({p_is(row.p_value)})" if row.p_value >= 0 else "")
         for row in changed.itertuples()
     ]
     first = (
@@ -117,7 +118,10 @@ def model_section(document: Document, result: Result) -> None:
         name: value for name, value in result.statistics.items() if not name.startswith("df") and "deviance" not in name
     }
     shown = [
-        f"{formats.heading(name)} {fixed(value, 3) if name.startswith('r2') else number(value) if name == 'sigma' else fixed(value, 1)}"
+        (
+            f"{formats.heading(name)} "
+            f"{fixed(value, 3) if name.startswith('r2') else number(value) if name == 'sigma' else fixed(value, 1)}"
+        )
         for name, value in measures.items()
         if value == value
     ]

@@ -54,7 +54,7 @@ HEADINGS = {
     "robust": "Robust error",
     "youden": "Best Youden",
 }
-_TWO_DECIMALS = (
+_TWO_DECIMALS: tuple[str, ...] = (
     "statistic",
     "t",
     "z",

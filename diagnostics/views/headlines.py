@@ -34,12 +34,16 @@ def overall_verdict(result: Result) -> str:
     ran = sum(finding.status != "skipped" for finding in result.checks.values())
     if failed:
         also = f", and {listing(warned, 8)} {agree(warned, 'needs', 'need')} attention" if warned else ""
-        return f"The estimates cannot be trusted as they stand: {listing(failed, 8)} {agree(failed, 'fails', 'fail')}{also}."
+        return (
+            "The estimates cannot be trusted as they stand: "
+            f"{listing(failed, 8)} {agree(failed, 'fails', 'fail')}{also}."
+        )
     if warned:
         return f"{count(len(warned), 'check')} of {ran} found a fault large enough to mislead: {listing(warned, 8)}."
     if ran == 0:
         return "No check could be run."
-    return f"{'The one check' if ran == 1 else f'None of the {ran} checks'} found {'no' if ran == 1 else 'a'} fault large enough to mislead."
+    subject = "The one check found no" if ran == 1 else f"None of the {ran} checks found a"
+    return f"{subject} fault large enough to mislead."
 
 
 def opening(model: Model) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from diagnostics.snippets import SHORTCODE_MARK
 from diagnostics.wording import printable
 
 # Pandoc reads a backslash before any ASCII punctuation as that character. These are the ones that could mean more.
@@ -22,7 +23,9 @@ def escape(text: object) -> Markup:
         return text
     escaped = _SPECIAL.sub(r"\\\g<0>", printable(str(text)).strip())
     # Quarto finds shortcodes in the parsed text too, where a backslash has gone; a word joiner between braces stays.
-    escaped = _LIST_START.sub(r"\1\\\2", escaped).replace(r"\{\{", "\\{\u2060\\{")
+    escaped = _LIST_START.sub(r"\1\\\2", escaped)
+    escaped = re.sub(r"(?<=[{}])(?=\\[{}])", "\u2060", escaped)
+    escaped = escaped.replace(SHORTCODE_MARK, SHORTCODE_MARK.replace("-", "\u2060-"))
     return Markup(re.sub(r"\bp (\\?[<>=]) ", "p\u00a0\\1\u00a0", escaped))
 
 

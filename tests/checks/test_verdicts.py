@@ -31,7 +31,9 @@ def test_anscombes_quartet(number, expected):
 def test_boston():
     result = diagnostics.diagnose(DATA / "boston.csv", target="medv")
     assert {"linearity", "heteroskedasticity"} <= alarms(result)
-    assert {"rm", "lstat"} <= set(result.checks["linearity"].terms)
+    assert "rm" in result.checks["linearity"].terms and "lstat" in result.checks["linearity"].summary
+    # The tracts whose value was capped at 50.
+    assert {369, 370, 371, 372, 373} <= set(result.checks["influence"].statistics["rows"])
 
 
 @pytest.mark.parametrize(
@@ -63,6 +65,13 @@ def test_sizes_are_those_that_were_planted():
     wider = diagnostics.diagnose(frame.assign(y=frame["a"] + errors * np.where(frame["g"] == "z", 2.5, 1)), "y ~ a + g")
     assert wider.checks["heteroskedasticity"].statistics["spread_ratio"] == pytest.approx(2.5, abs=0.1)
     assert "where g is z" in wider.checks["heteroskedasticity"].summary
+
+
+@pytest.mark.parametrize("cycles", [2, 4, 6])
+def test_a_wave_is_no_pass(cycles):
+    frame = sound(1000)
+    result = diagnostics.diagnose(frame.assign(y=frame["y"] + np.cos(cycles * np.pi * frame["b"] / 2)), "y ~ a + b + g")
+    assert alarms(result) == {"linearity"} and result.checks["linearity"].terms == ["b"]
 
 
 def test_a_masked_group_is_named_as_the_user_knows_it():

@@ -149,7 +149,7 @@ def test_dtypes(backend):
         (("no", "Yes"), "Yes"),
         (("zero", "yes"), "yes"),
         (("a", "B"), "B"),
-        ((1, 2), "2"),
+        ((2, 5), "5"),
     ],
 )
 def test_the_event(labels, event):

@@ -115,7 +115,7 @@ WRITERS = {
     "data.csv.zip": lambda frame, path: frame.to_csv(path, index=False),
     "data.csv.gz": lambda frame, path: frame.to_csv(path, index=False),
     "data.xlsx": lambda frame, path: frame.to_excel(path, startrow=2, startcol=1),
-    "data.ods": lambda frame, path: frame.to_excel(path, index=False),
+    "data.ods": lambda frame, path: frame.to_excel(path, index=False, engine="odf"),
     "data.parquet": lambda frame, path: frame.to_parquet(path),
     "data.feather": lambda frame, path: polars.from_pandas(frame).write_ipc(path),
     "data.jsonl": lambda frame, path: frame.to_json(path, orient="records", lines=True),
@@ -204,6 +204,7 @@ ROWS = "".join(f"{k}.5,{k * k}\n" for k in range(1, 30))
             "'NA' could be a code",
             {"na": ""},
         ),
+        ("x,y\nu,about 3\n" + "".join(f"{'uv'[k % 2]},{k}\n" for k in range(30)), "'about 3' in row 1", None),
         ("", "is empty", None),
         ("y,x\n", "no rows", None),
         (bytes(range(256)) * 9, "not text", None),
@@ -229,6 +230,7 @@ def test_dates_that_could_go_either_way_matter_only_as_the_order(saved):
 @pytest.mark.parametrize(
     ("text", "expected"),
     [
+        ("k,a\nSL,１２\nsl,3\nSL.,4\nSL,5\n", {"k": ["SL"] * 4, "a": [12, 3, 4, 5]}),
         ("price\n1\n2\n3\n", {"price": [1, 2, 3]}),
         ("a,b\n1,2,\n3,4,\n", {"a": [1, 3], "b": [2, 4]}),
         ('"a" "b"\n"r1" 1 2\n"r2" 3 4\n', {"a": [1, 3], "b": [2, 4]}),

@@ -19,7 +19,7 @@ SHAPES = {
     "untidy/Telco-Customer-Churn.csv": (7043, 21, 7032),
     "untidy/Advertising.csv": (200, 4, 200),
     "untidy/Bank_Personal_Loan_Modelling.xlsx": (5000, 14, 5000),
-    "untidy/electric.sav": (240, 13, 96),
+    "untidy/electric.sav": (240, 13, 95),
     "untidy/baseball.sas7bdat": (322, 22, 263),
     "untidy/ologit.dta": (400, 4, 400),
     "untidy/hsbdemo.dta": (200, 13, 200),

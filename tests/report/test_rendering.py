@@ -81,7 +81,7 @@ def test_users_text_stays_text_and_private_things_stay_out(tmp_path):
 
 def test_the_report_opens_with_the_verdicts_worst_first(tmp_path):
     result = diagnostics.diagnose(
-        DATA / "breast_cancer.csv", "diagnosis ~ `mean radius` + `mean perimeter` + `mean texture`"
+        DATA / "breast_cancer.csv", "diagnosis ~ `mean radius` + `mean perimeter` + `mean area`"
     )
     pages = [page.extract_text() for page in PdfReader(result.report(tmp_path / "report.pdf")).pages]
     assert re.search(
@@ -133,7 +133,13 @@ def test_a_failed_render_keeps_the_earlier_report_and_quotes_quarto(tmp_path):
 
 def start_report(folder, *more, **environment):
     command = [sys.executable, "-m", "diagnostics", "report", DATA / "sine.csv", "--target", "y", "-o", folder, *more]
-    return subprocess.Popen(command, env=os.environ | environment, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    return subprocess.Popen(
+        command,
+        env=os.environ | environment,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
 
 
 def wait_for(condition):
