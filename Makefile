@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: report test lint
+.PHONY: report gallery test lint
 
 report: .venv/installed
 	$(BIN)/diagnostics report data/boston.csv --target medv --to html,pdf -o reports
+
+gallery: .venv/installed
+	$(BIN)/diagnostics build reports_src -o reports/gallery
 
 test: .venv/installed-for-tests
 	$(BIN)/pytest -n auto
@@ -21,5 +24,5 @@ lint: .venv/installed-for-tests
 	touch $@
 
 .venv/installed-for-tests: .venv/installed
-	$(BIN)/pip install --quiet --editable '.[test]'
+	$(BIN)/pip install --quiet --editable '.[dask,notebook,test]'
 	touch $@

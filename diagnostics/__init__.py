@@ -22,6 +22,8 @@ __version__ = VERSION
 # Imported on first use, so that the command starts at once.
 _EXPORTS = {
     "api": ("diagnose", "read"),
+    "comparison": ("compare",),
+    "examples": ("example",),
     "display": ("show",),
     "finding": ("Finding", "Remedy"),
     "result": ("Result",),

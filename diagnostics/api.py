@@ -5,7 +5,9 @@ from typing import Any
 
 import pandas as pd
 
-from diagnostics import adapters
+from diagnostics.adapters.recognition import is_statsmodels
+from diagnostics.adapters.sklearn_fit import from_scikit_learn, is_scikit_learn
+from diagnostics.adapters.statsmodels_fit import from_statsmodels
 from diagnostics.checks import require_known
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.model.building import build_model
@@ -39,16 +41,23 @@ def diagnose(
     """Fits a regression and checks its assumptions.
 
     `data` is a path, a frame, an array or a fitted model. Say what is modelled with `formula`, or with `target`,
-    which every usable column then predicts. `more` takes the method of estimation (`covariance`, `estimator`,
-    `missing`, `repeated_rows`, `drop_rows`) and the options for reading a file (`sep`, `decimal`, `encoding`,
-    `sheet`, `header`, `names`, `skip_lines`, `na`, `dayfirst`).
+    which every usable column then predicts. `weights` are precision weights.
+
+    `more` takes other facts about the rows (`frequencies`, `trials`, `exposure`, `offset`) and the classes (`levels`,
+    `reference`), the method of estimation (`covariance`, `estimator`, `missing`, `select`, `drop_rows` and others),
+    and the options for reading a file (`sep`, `decimal`, `sheet` and others). docs/api.md lists them all.
     """
     options = ReadOptions.of(**{name: more.pop(name) for name in READ_KEYWORDS if name in more})
-    if X is not None or y is not None:
-        data, target = _joined(data, X, y, target)
+    outcome = None if X is None and y is None and not is_scikit_learn(data) else _outcome(X, y, target)
+    if outcome is not None and data is None:
+        if outcome.name in as_frame(X).columns:
+            raise DiagnosticsError(f"`X` has a column with the outcome's name, {outcome.name!r}.")
+        data, target = as_frame(X).assign(**{outcome.name: outcome.array}), None if formula else outcome.name
+    elif outcome is not None and not is_scikit_learn(data):
+        raise DiagnosticsError("`X` and `y` go with a scikit-learn model, or in place of `data`.")
     spec = Spec.of(
         formula=formula,
-        target=target if formula is None or y is None else None,
+        target=target,
         predictors=predictors,
         exclude=exclude,
         categorical=categorical,
@@ -62,23 +71,22 @@ def diagnose(
         **more,
     )
     require_known(spec.checks)
-    if adapters.is_statsmodels(data):
-        return Result._of(adapters.from_statsmodels(data, spec))
+    if is_statsmodels(data):
+        return Result._of(from_statsmodels(data, spec))
+    if is_scikit_learn(data):
+        return Result._of(from_scikit_learn(data, X, outcome, spec))
     return Result._of(build_model(load(data, options), spec))
 
 
-def _joined(data: Any, x: Any, y: Any, target: str | None) -> tuple[pd.DataFrame, str]:
-    if x is None or y is None or data is not None:
-        raise DiagnosticsError("Give `X` and `y` together, in place of `data`.")
+def _outcome(x: Any, y: Any, target: str | None) -> pd.Series:
+    if x is None or y is None:
+        raise DiagnosticsError("Give `X` and `y` together; a scikit-learn model needs those that it was fitted to.")
     frame, outcome = as_frame(x), as_frame(y)
     if outcome.shape != (len(frame), 1):
         raise DiagnosticsError(f"`y` must be one column of {len(frame):,} values, and its shape is {outcome.shape}.")
-    name = target or (str(y.name) if getattr(y, "name", None) else "y")
-    if name in frame.columns:
-        raise DiagnosticsError(f"`X` has a column with the outcome's name, {name!r}.")
     if isinstance(x, pd.DataFrame) and isinstance(y, pd.Series) and not x.index.equals(y.index):
         raise DiagnosticsError("`X` and `y` have different indexes, so it is not certain that their rows match.")
-    return frame.assign(**{name: outcome.iloc[:, 0].array}), name
+    return outcome.iloc[:, 0].rename(target or str(getattr(y, "name", None) or "y"))
 
 
 def read(path: Any, **options: Any) -> pd.DataFrame:

@@ -29,6 +29,8 @@ def _case(check: str, source: Any, arguments: tuple[Any, ...], keywords: dict[st
     case = result._examined.case
     if check not in case.model.family.checks:
         raise DiagnosticsError(f"This statistic does not apply to a {case.model.family.name} model.")
+    if case.model.parts and check not in ("multicollinearity", "deviance"):
+        raise DiagnosticsError("For several classes, the tables of the check hold this statistic for each part.")
     if check != "multicollinearity" and case.without_residuals:
         raise DiagnosticsError(case.without_residuals)
     return case

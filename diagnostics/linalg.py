@@ -1,6 +1,6 @@
 """Factorising a tall matrix once, in blocks of rows that stay in the processor's cache."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,6 +23,19 @@ def weighted_gram(x: Array, weights: Array) -> Array:
     for rows in row_blocks(*x.shape):
         gram += (x[rows] * weights[rows, None]).T @ x[rows]
     return gram
+
+
+def score_and_information(
+    basis: Array, gamma: Array, by_row: Callable[[slice, Array], tuple[Array, Array]]
+) -> tuple[Array, Array]:
+    """In one pass over the rows. `by_row` turns linear predictors into first and minus second derivatives."""
+    score, information = np.zeros(len(gamma)), np.zeros((len(gamma), len(gamma)))
+    for rows in row_blocks(*basis.shape):
+        block = basis[rows]
+        first, second = by_row(rows, block @ gamma)
+        score += first @ block
+        information += (block * second[:, None]).T @ block
+    return score, information
 
 
 def row_norms_squared(x: Array) -> Array:

@@ -14,7 +14,16 @@ from diagnostics.model.core import Model
 from diagnostics.threads import one_blas_thread
 
 # A new formula changes the residuals, and so can clear or raise any of these.
-RESIDUAL_CHECKS = ("linearity", "heteroskedasticity", "normality", "influence", "goodness_of_fit", "separation")
+RESIDUAL_CHECKS = (
+    "linearity",
+    "heteroskedasticity",
+    "normality",
+    "influence",
+    "goodness_of_fit",
+    "separation",
+    "overdispersion",
+    "zero_inflation",
+)
 # Mending the worst curve can uncover the next, so a remedy may take this many steps.
 MOST_STEPS = 3
 RESHAPING_CHECKS = ("linearity", "goodness_of_fit")
@@ -73,7 +82,7 @@ def try_remedies(original: Examined, name: str) -> list[Trial]:
     def rank(trial: Trial) -> tuple[float, ...]:
         if not trial.clears:
             return 1, trial.verdict.size
-        reshaped = trial.examined.model.whole.rank - original.model.whole.rank
+        reshaped = trial.examined.model.rank - original.model.rank
         return 0, len(trial.raised) - len(trial.cleared) + max(reshaped, 0) / COEFFICIENTS_PER_ALARM
 
     # The sort is stable, so among equals the simplest stays first.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any
@@ -10,16 +10,22 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from diagnostics import sensitivity, snippets, tables
-from diagnostics.checks import CHECKS
+from diagnostics.checks import CHECKS, require_known
 from diagnostics.checks.base import WORST_FIRST, Status
 from diagnostics.checks.case import Case
 from diagnostics.display import Displayed
 from diagnostics.finding import Finding
+from diagnostics.model import effects
 from diagnostics.model.building import build_model
 from diagnostics.model.core import Model
 from diagnostics.remedies import Examined
+from diagnostics.threads import one_blas_thread
 
 if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+    from diagnostics.choice import Selection, Tuning
+    from diagnostics.prediction.challengers import Challenge
     from diagnostics.prediction.performance import Prediction
 
 
@@ -87,7 +93,7 @@ class Result(Displayed):
 
     @property
     def ratios(self) -> pd.DataFrame:
-        """Exponentiated coefficients with their intervals: odds ratios for a logistic model."""
+        """Exponentiated coefficients with their intervals: odds, rate or relative risk ratios."""
         return tables.ratios(self._model)
 
     odds_ratios = ratios
@@ -132,7 +138,7 @@ class Result(Displayed):
         """Which conclusions survive the remedies, in words."""
         if self.alarms and not any(finding.remedy for finding in self.alarms):
             return "No remedy could be fitted, so the conclusions could not be put to the test."
-        return sensitivity.conclusions(self.sensitivity, self._model.design.intercept)
+        return sensitivity.conclusions(self.sensitivity, self._model)
 
     @cached_property
     def prediction(self) -> "Prediction":
@@ -145,10 +151,61 @@ class Result(Displayed):
 
         return validate(self._model, method, **options)
 
+    @cached_property
+    def challenge(self) -> "Challenge":
+        """The standard challengers, with their permutation importance and a sentence on the outcome."""
+        from diagnostics.prediction.challengers import challenge
+
+        return challenge(self.prediction)
+
+    def challengers(self, learners: Any = None) -> pd.DataFrame:
+        """A row for each other learner on the same folds. `learners` names some, or gives estimators of your own."""
+        from diagnostics.prediction.challengers import challenge
+
+        return (self.challenge if learners is None else challenge(self.prediction, learners)).table
+
+    def select(self, direction: str = "both", criterion: str = "aic") -> "Result":
+        """The result after stepwise selection of terms by 'aic', 'bic' or 'cv'."""
+        return self.refit(select=criterion, direction=direction)
+
+    @cached_property
+    def selection(self) -> "Selection | None":
+        """After `select`, its path and how stable the choice is."""
+        from diagnostics.choice import Selection
+
+        return Selection(self._model) if self._model.candidates else None
+
+    @property
+    def tuning(self) -> "Tuning | None":
+        """For ridge, lasso and elastic net, the tuning curve and the coefficient paths."""
+        from diagnostics.choice import Tuning
+
+        return Tuning(self._model) if "tuned" in self._model.estimates.details else None
+
+    def predict(self, new: Any, level: float = 0.95) -> pd.DataFrame:
+        """Predictions with intervals, each term's contribution, and a flag for extrapolation."""
+        from diagnostics.prediction.new_data import predict
+
+        return predict(self._model, new, level)
+
+    @cached_property
+    @one_blas_thread()
+    def marginal_effects(self) -> pd.DataFrame:
+        """Average marginal effects, on the scale of the outcome or of each class's probability."""
+        return effects.marginal_effects(self._model)
+
+    def effect(self, predictor: str) -> pd.DataFrame:
+        """The expected outcome, averaged over the rows, at each of a range of values of one predictor."""
+        return effects.effect_curve(self._model, predictor)
+
+    def plot_effect(self, predictor: str, ax: "Axes | None" = None) -> "Axes":
+        from diagnostics.figures import on_axes
+        from diagnostics.figures.choice import effect_plot
+
+        return on_axes(partial(effect_plot, self._model, predictor, True), ax)
+
     def refit(self, **changes: Any) -> "Result":
         """The result for the same data, with these keywords of `diagnose` changed."""
-        from diagnostics.checks import require_known
-
         spec = self._model.spec.changed(**changes)
         require_known(spec.checks)
         return Result._of(build_model(self._model.sample.table, spec))
@@ -164,14 +221,12 @@ class Result(Displayed):
     ) -> Path:
         """Writes the report: .html, .pdf, .docx, or .qmd to edit and render oneself.
 
-        The options are `title`, `author`, `note`, `sections` and `validation`.
+        The options are `title`, `author`, `note`, `sections`, `challengers` and `validation`.
         """
-        from diagnostics.report import format_of, write
+        from diagnostics.report import write_one
         from diagnostics.report.sections import compose
 
-        path = Path(path).expanduser()
-        write(lambda: compose(self, **options), {format_of(path): path}, [self._model.sample.table.path], template)
-        return path
+        return write_one(lambda: compose(self, **options), path, [self._model.sample.table.path], template)
 
     def _blocks(self) -> list[str | pd.DataFrame]:
         from diagnostics.views import headlines

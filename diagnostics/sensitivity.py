@@ -30,8 +30,7 @@ def sensitivity_table(model: Model, remedied: Mapping[str, Model]) -> pd.DataFra
         comparable[after["estimate"].isna().to_numpy()] = "no"
         after[comparable == "no"] = np.nan
         change = [_change(*each) for each in zip(before.itertuples(), after.itertuples(), comparable, strict=True)]
-        if model.design.intercept and model.parameters:
-            change[0] = ""
+        change = np.where(model.is_intercept & (model.parameters > 0), "", change).tolist()
         parts.append(
             after.assign(remedy=label, comparable=comparable, change=change, changed=[bool(c) for c in change])
         )
@@ -41,14 +40,14 @@ def sensitivity_table(model: Model, remedied: Mapping[str, Model]) -> pd.DataFra
 
 def _comparable(model: Model, other: Model) -> Iterator[str]:
     ours, theirs = set(model.formula.terms), set(other.formula.terms)
-    same_scale = model.formula.response == other.formula.response and model.family is other.family
+    same_scale = model.formula.response == other.formula.response and model.family.link_name == other.family.link_name
     # Next to a new power or interaction of a variable, its coefficient is a slope at zero: another quantity.
     reshaped = {name for product in theirs - ours for factor in product for name in factor.variables}
-    if model.design.intercept:
-        yield "fully" if same_scale and ours == theirs else "no"
+    kinds = ["fully" if same_scale and ours == theirs else "no"] * model.design.intercept
     for term in model.design.terms:
         kind = "no" if term.factors not in theirs or term.variables & reshaped else "fully" if same_scale else "in sign"
-        yield from [kind] * len(term.columns)
+        kinds += [kind] * len(term.columns)
+    return (kinds[column] for column in model.layout.columns)
 
 
 def _change(before: pd.Series, after: pd.Series, comparable: str) -> str:
@@ -65,9 +64,9 @@ def _change(before: pd.Series, after: pd.Series, comparable: str) -> str:
     return "size" if was and large and comparable == "fully" else ""
 
 
-def conclusions(table: pd.DataFrame, intercept: bool) -> str:
+def conclusions(table: pd.DataFrame, model: Model) -> str:
     """Which conclusions survive, in a sentence or two."""
-    table = table.drop(table.index[0]) if intercept and table.index.nunique() > 1 else table
+    table = table.drop(np.array(model.layout.names)[model.is_intercept]) if model.parameters else table
     fitted, tried = table[table["remedy"] == AS_FITTED], table[table["remedy"] != AS_FITTED]
     if tried.empty:
         return "No check calls for a remedy, so the conclusions stand as fitted."

@@ -14,6 +14,8 @@ SHORTCODE_MARK = "b58fc729-690b"
 def literal(value: Any) -> str:
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(literal, value))}]"
+    if isinstance(value, Mapping):
+        return f"{{{', '.join(f'{literal(key)}: {literal(item)}' for key, item in value.items())}}}"
     if isinstance(value, str):
         text = repr(str(value))
         if text[0] == "'" and '"' not in value and "'" not in value:

@@ -4,15 +4,23 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.wording import label
 
 CHOICES = {
     "covariance": ("classical", "HC3", "cluster", "newey_west", "bootstrap"),
-    "estimator": ("ml", "wls", "ar1", "huber", "lad", "firth", "ridge"),
+    "estimator": (
+        *("ml", "wls", "ar1", "huber", "lad", "percentage", "tls"),
+        *("firth", "zero_inflated", "ridge", "lasso", "elastic_net"),
+    ),
+    "select": ("aic", "bic", "cv"),
+    "direction": ("both", "forward", "backward"),
     "missing": ("drop", "impute"),
     "repeated_rows": ("keep", "drop"),
 }
 COLUMN_LISTS = ("predictors", "exclude", "categorical")
-COLUMN_ROLES = ("weights", "cluster", "order")
+COLUMN_ROLES = ("weights", "frequencies", "trials", "exposure", "offset", "cluster", "order")
+FAMILY_OPTIONS = ("event", "reference", "levels", "nonproportional", "theta", "weights", "trials", "exposure", "offset")
+_NAME_LISTS = (*COLUMN_LISTS, "checks", "levels", "nonproportional")
 
 
 @dataclass(frozen=True)
@@ -24,7 +32,15 @@ class Spec:
     categorical: tuple[str, ...] = ()
     family: str | None = None
     event: object = None
+    reference: object = None
+    levels: tuple[str, ...] | None = None
+    nonproportional: tuple[str, ...] = ()
+    theta: float | None = None
     weights: str | None = None
+    frequencies: str | None = None
+    trials: str | None = None
+    exposure: str | None = None
+    offset: str | None = None
     cluster: str | None = None
     order: str | None = None
     checks: tuple[str, ...] | None = None
@@ -35,6 +51,10 @@ class Spec:
     repeated_rows: str = "keep"
     drop_rows: tuple[Any, ...] = ()
     drop_positions: tuple[int, ...] = ()
+    select: str | None = None
+    direction: str = "both"
+    selected: bool = False
+    """Whether the formula came from an earlier selection on these data."""
 
     @classmethod
     def of(cls, **keywords: Any) -> "Spec":
@@ -46,10 +66,10 @@ class Spec:
                 raise unknown("keyword", name, known)
             if value is None:
                 continue
-            if name in (*COLUMN_LISTS, "checks", "drop_rows", "drop_positions"):
+            if name in (*_NAME_LISTS, "drop_rows", "drop_positions"):
                 value = (value,) if isinstance(value, str | int) else tuple(value)
-            if name in (*COLUMN_LISTS, "checks"):
-                value = tuple(dict.fromkeys(map(str, value)))
+            if name in _NAME_LISTS:
+                value = tuple(dict.fromkeys(map(label if name == "levels" else str, value)))
             if name in ("target", *COLUMN_ROLES):
                 if hasattr(value, "__len__") and not isinstance(value, str | tuple):
                     raise DiagnosticsError(f"`{name}` takes the name of one column, not a {type(value).__name__}.")
@@ -63,8 +83,13 @@ class Spec:
 
     @property
     def roles(self) -> dict[str, str]:
-        """The columns that serve as weights, clusters or the order, each with its role."""
+        """The columns that serve as weights, clusters, the order and so on, each with its role."""
         return {name: role for role in COLUMN_ROLES if (name := getattr(self, role))}
+
+    @property
+    def cluster_name(self) -> str:
+        """With trials and no cluster, each row of trials is one."""
+        return self.cluster or "row"
 
     def keywords(self) -> dict[str, Any]:
         """The keywords of `diagnose` that differ from their defaults."""
@@ -79,6 +104,8 @@ class Spec:
         if changes.get("formula"):
             keywords.pop("target", None)
             keywords.pop("predictors", None)
+            if keywords.pop("select", None):
+                keywords["selected"] = True
         elif changes.get("target"):
             keywords.pop("formula", None)
         return Spec.of(**(keywords | changes))

@@ -1,11 +1,12 @@
 """The data as read, with what is known about its columns."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import pandas as pd
 
+from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError, unknown
 
 
@@ -28,6 +29,16 @@ class Table:
     """Categorical columns whose levels are in an order that the user or the file gave."""
     rows_lost_earlier: int = 0
     """Incomplete rows that the user's fitted model dropped, and that are not in `frame`."""
+    source: "Table | None" = None
+    """If rows were repeated for their frequencies or trials, the table as it was read."""
+    origin: Array | None = None
+    """Then also the position in `source` of each row."""
+    prepare: Callable[[Any], pd.DataFrame] | None = None
+    """For a fitted pipeline, what turns new data into this table's columns."""
+
+    @property
+    def rows_read(self) -> int:
+        return len(self.frame) + self.rows_lost_earlier
 
     @property
     def names(self) -> list[str]:

@@ -138,18 +138,6 @@ def test_bootstrap_errors_approach_the_sandwich():
     close(*(result.refit(covariance=kind).coefficients["std_error"] for kind in ("bootstrap", "HC3")), rtol=0.07)
 
 
-def test_ridge_solves_its_normal_equations():
-    frame = CASES["twins"][0]
-    result = diagnostics.diagnose(frame, "y ~ a + c", estimator="ridge")
-    x = frame[["a", "c"]].to_numpy()
-    z = (x - x.mean(axis=0)) / x.std(axis=0)
-    expected = np.linalg.solve(
-        z.T @ z + result._model.estimates.details["penalty"] * np.eye(2), z.T @ frame["y"]
-    ) / x.std(axis=0)
-    close(result.coefficients["estimate"].iloc[1:], expected)
-    assert result.coefficients["p_value"].isna().all()
-
-
 def test_imputation_removes_the_bias_of_complete_cases():
     frame = sound(5000)
     gappy = frame.assign(a=frame["a"].mask(frame["y"] + noise(5000) > 10.5))

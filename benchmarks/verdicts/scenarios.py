@@ -10,6 +10,8 @@ from scipy import stats
 from benchmarks.verdicts import simulate as s
 
 LINEAR, LOGISTIC = "linear", "logistic"
+POISSON, NEGATIVE, ORDINAL, CLASSES = "poisson", "negative_binomial", "ordinal", "multinomial"
+WIDE, ZEROS, ODDS = "overdispersion", "zero_inflation", "proportional_odds"
 CURVE, SPREAD, NORMAL, ROWS = "linearity", "heteroskedasticity", "normality", "influence"
 OVERLAP, RELATED, SEPARATED, FIT = "multicollinearity", "independence", "separation", "goodness_of_fit"
 
@@ -107,6 +109,20 @@ TUNING = [
     faint(SPREAD, "fan of 3", LINEAR, 50, 2, "normal", s.spread("fan", 3)),
     faint(CURVE, "square of 0.4", LINEAR, 60, 3, "normal", s.curve("square", 0.4)),
     faint(CURVE, "square of 0.5", LOGISTIC, 200, 3, "normal", s.curve("square", 0.5)),
+    sound(POISSON, 100, 3, "normal"),
+    sound(POISSON, 2000, 6, "mixed"),
+    sound(NEGATIVE, 300, 4, "skewed"),
+    sound(ORDINAL, 500, 4, "normal"),
+    sound(CLASSES, 600, 4, "mixed"),
+    harmless(WIDE, "dispersion 1.1", POISSON, 5000, 3, "normal", s.overdispersed(1.1)),
+    harmless(ZEROS, "dispersion 3", POISSON, 1000, 3, "normal", s.overdispersed(3), (WIDE,)),
+    harmless(ODDS, "slopes 0.04 apart", ORDINAL, 20_000, 3, "normal", s.unequal_slopes(0.04)),
+    harmful(WIDE, "dispersion 2.5", POISSON, 150, 3, "normal", s.overdispersed(2.5)),
+    harmful(ZEROS, "20% extra zeros", POISSON, 600, 3, "normal", s.extra_zeros(0.2), (WIDE,)),
+    harmful(ODDS, "slopes 0.4 apart", ORDINAL, 1200, 3, "uniform", s.unequal_slopes(0.4)),
+    harmful(CURVE, "square of 0.3", POISSON, 300, 3, "normal", s.curve("square", 0.6)),
+    harmful(CURVE, "square of 0.5", ORDINAL, 1500, 3, "normal", s.curve("square", 0.5)),
+    harmful(ROWS, "2 bad counts", POISSON, 200, 3, "normal", s.bad_counts(2, 25)),
 ]
 
 HELD_OUT = [
@@ -190,4 +206,24 @@ HELD_OUT = [
     faint(CURVE, "hinge of 0.4", LINEAR, 100, 5, "skewed", s.curve("hinge", 0.4)),
     faint(CURVE, "vee of 0.5", LOGISTIC, 300, 4, "uniform", s.curve("vee", 0.5)),
     faint(RELATED, "autocorrelation 0.4", LINEAR, 50, 2, "normal", s.in_time(0.4)),
+    sound(POISSON, 60, 2, "uniform"),
+    sound(POISSON, 20_000, 8, "correlated"),
+    sound(NEGATIVE, 1500, 10, "mixed"),
+    sound(ORDINAL, 200, 3, "skewed"),
+    sound(ORDINAL, 3000, 10, "mixed"),
+    sound(CLASSES, 2000, 8, "correlated"),
+    harmless(WIDE, "dispersion 1.15", POISSON, 100_000, 4, "uniform", s.overdispersed(1.15)),
+    harmless(ZEROS, "0.5% extra zeros", POISSON, 20_000, 4, "mixed", s.extra_zeros(0.005)),
+    harmless(ZEROS, "dispersion 5", POISSON, 400, 5, "discrete", s.overdispersed(5), (WIDE,)),
+    harmless(ODDS, "slopes 0.05 apart", ORDINAL, 30_000, 5, "correlated", s.unequal_slopes(0.05)),
+    harmless(CURVE, "hinge of 0.02", NEGATIVE, 20_000, 4, "normal", s.curve("hinge", 0.04)),
+    harmless(CURVE, "square of 0.04", CLASSES, 20_000, 3, "uniform", s.curve("square", 0.04)),
+    harmful(WIDE, "dispersion 2", POISSON, 300, 6, "mixed", s.overdispersed(2)),
+    harmful(ZEROS, "15% extra zeros", POISSON, 1000, 5, "correlated", s.extra_zeros(0.15), (WIDE,)),
+    harmful(ZEROS, "30% extra zeros", NEGATIVE, 8000, 3, "normal", s.extra_zeros(0.3)),
+    harmful(ODDS, "slopes 0.35 apart", ORDINAL, 2500, 6, "mixed", s.unequal_slopes(0.35)),
+    harmful(CURVE, "vee of 0.3", NEGATIVE, 800, 5, "uniform", s.curve("vee", 0.6)),
+    harmful(CURVE, "hinge of 0.5", ORDINAL, 2000, 5, "correlated", s.curve("hinge", 0.5)),
+    harmful(CURVE, "square of 0.5", CLASSES, 2500, 4, "normal", s.curve("square", 0.5)),
+    harmful(ROWS, "3 bad counts", NEGATIVE, 600, 4, "uniform", s.bad_counts(3, 60)),
 ]

@@ -21,6 +21,7 @@ class Draw:
     keywords: dict = field(default_factory=dict)
     after: list = field(default_factory=list)
     """Changes to the finished frame."""
+    by_boundary: object = 0.0
 
     @property
     def n(self):
@@ -37,7 +38,27 @@ class Draw:
 OUTCOMES = {
     "linear": lambda d: d.eta + d.errors,
     "logistic": lambda d: (special.ndtr(d.errors) < special.expit(d.eta)).astype(int),
+    "poisson": lambda d: stats.poisson.ppf(_uniform(d), _mean_count(d)),
+    "negative_binomial": lambda d: stats.nbinom.ppf(_uniform(d), 2, 2 / (2 + _mean_count(d))),
+    "ordinal": lambda d: (special.logit(_uniform(d))[:, None] + d.eta[:, None] + d.by_boundary > [-1.2, 0, 1.3]).sum(
+        axis=1
+    ),
+    "multinomial": lambda d: _one_of(
+        d, special.softmax(np.column_stack([0 * d.eta, d.eta, -0.6 * d.x[:, 1] - 0.3]), axis=1)
+    ),
 }
+
+
+def _uniform(draw):
+    return np.clip(special.ndtr(draw.errors), 1e-12, 1 - 1e-12)
+
+
+def _mean_count(draw):
+    return np.exp(1.2 + 0.5 * draw.eta)
+
+
+def _one_of(draw, chances):
+    return np.array(list("ABC"))[(_uniform(draw)[:, None] > chances.cumsum(axis=1)[:, :-1]).sum(axis=1)]
 
 
 def standardised(values):
@@ -272,9 +293,35 @@ def plateau(floor, ceiling):
     return plant
 
 
-def both(*faults):
+def overdispersed(ratio):
+    """Poisson counts whose mean varies by a gamma factor, so that the variance is about `ratio` times the mean."""
+
     def plant(draw):
-        for fault in faults:
-            fault(draw)
+        shape = _mean_count(draw).mean() / (ratio - 1)
+        draw.eta = draw.eta + 2 * np.log(draw.rng.gamma(shape, 1 / shape, draw.n))
+
+    return plant
+
+
+def extra_zeros(share):
+    def plant(draw):
+        draw.errors[draw.rng.random(draw.n) < share] = -40
+
+    return plant
+
+
+def bad_counts(count, value):
+    def plant(draw):
+        draw.x[:count, 0] = -3 + 0.2 * draw.rng.normal(size=count)
+        draw.after.append(lambda frame: frame.assign(y=frame["y"].mask(frame.index < count, value)))
+
+    return plant
+
+
+def unequal_slopes(gap):
+    """The slope of x0 differs by `gap` between neighbouring boundaries."""
+
+    def plant(draw):
+        draw.by_boundary = np.outer(np.clip(draw.x[:, 0], -2.5, 2.5), [-gap, 0, gap])
 
     return plant

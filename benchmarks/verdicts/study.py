@@ -14,7 +14,17 @@ PEERS = {"usual tests": peers.usual_tests, "checkmodel": peers.checkmodel_tests}
 # Checks of the design, not of an assumption: a small sound sample may rightly be called small.
 ABOUT_THE_DESIGN = ("sample_size",)
 # On a sound data set, each of these gives one verdict.
-ASSUMPTIONS = ("linearity", "heteroskedasticity", "normality", "influence", "multicollinearity", "goodness_of_fit")
+ASSUMPTIONS = (
+    "linearity",
+    "heteroskedasticity",
+    "normality",
+    "influence",
+    "multicollinearity",
+    "goodness_of_fit",
+    "overdispersion",
+    "zero_inflation",
+    "proportional_odds",
+)
 
 
 def judge(scenario, alarms, passes=()):

@@ -14,11 +14,15 @@ from diagnostics.checks import (
     missing_data,
     multicollinearity,
     normality,
+    overdispersion,
+    proportional_odds,
     sample_size,
     separation,
+    zero_inflation,
 )
 from diagnostics.checks.base import Verdict, skipped
 from diagnostics.checks.case import Case
+from diagnostics.checks.parts import combined
 from diagnostics.errors import unknown
 from diagnostics.threads import one_blas_thread
 
@@ -27,18 +31,23 @@ from diagnostics.threads import one_blas_thread
 class Check:
     title: str
     examine: Callable[[Case], Verdict]
+    by_part: bool = False
+    """Whether it reads residuals, and so looks at each part of a model of several classes."""
 
 
 # Among findings of one status, those that should be mended first come first.
 CHECKS = {
     "leakage": Check("Leakage", leakage.examine),
     "separation": Check("Separation", separation.examine),
-    "linearity": Check("Linearity", linearity.examine),
-    "influence": Check("Influential rows", influence.examine),
-    "independence": Check("Independence", independence.examine),
+    "linearity": Check("Linearity", linearity.examine, by_part=True),
+    "influence": Check("Influential rows", influence.examine, by_part=True),
+    "independence": Check("Independence", independence.examine, by_part=True),
+    "zero_inflation": Check("Excess zeros", zero_inflation.examine),
+    "overdispersion": Check("Dispersion", overdispersion.examine),
+    "proportional_odds": Check("Proportional odds", proportional_odds.examine),
     "heteroskedasticity": Check("Constant variance", heteroskedasticity.examine),
-    "goodness_of_fit": Check("Goodness of fit", goodness_of_fit.examine),
-    "multicollinearity": Check("Multicollinearity", multicollinearity.examine),
+    "goodness_of_fit": Check("Goodness of fit", goodness_of_fit.examine, by_part=True),
+    "multicollinearity": Check("Multicollinearity", multicollinearity.examine, by_part=True),
     "normality": Check("Normal errors", normality.examine),
     "missing_data": Check("Missing data", missing_data.examine),
     "sample_size": Check("Sample size", sample_size.examine),
@@ -57,4 +66,7 @@ def examine(case: Case, name: str) -> Verdict:
     family = case.model.family
     if name not in family.checks:
         return skipped(f"This check does not apply to a {family.name.replace('_', ' ')} model.")
-    return CHECKS[name].examine(case)
+    check = CHECKS[name]
+    if check.by_part and case.model.parts:
+        return combined({part: check.examine(each) for part, each in case.parts.items()})
+    return check.examine(case)

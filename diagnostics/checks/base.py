@@ -50,6 +50,8 @@ class Verdict:
     """Simplest first."""
     size: float = 0.0
     """How large the fault is, in the check's own measure. It ranks remedies when none clears the alarm."""
+    part: str | None = None
+    """In a model of several classes, the part that this verdict is about."""
 
     @property
     def is_alarm(self) -> bool:

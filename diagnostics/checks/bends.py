@@ -20,7 +20,7 @@ from diagnostics.design.splines import curved_columns, place_knots
 from diagnostics.linalg import row_blocks, weighted_gram
 from diagnostics.model.core import Model
 from diagnostics.model.fit import Fit, Test
-from diagnostics.model.spread import FITTED, find_spread
+from diagnostics.model.spread import FITTED, find_spread, fitted_axis
 
 # A curve smaller than this is not worth adding before the other checks look at the residuals.
 NEGLIGIBLE = 0.07
@@ -72,7 +72,7 @@ def _curve(axis: Axis, knots: Array, multiplicity: float) -> Candidate:
 
 def curve_candidates(model: Model) -> list[Candidate]:
     axes = [axis for axis in model.design.axes if axis.is_continuous and axis.terms]
-    return [_curve(axis, axis.knots, 1.5 * len(axes)) for axis in axes]
+    return [_curve(axis, axis.knots, 1.5 * len(axes) * model.siblings) for axis in axes]
 
 
 def wiggle_candidates(fit: Fit, curves: list[Candidate]) -> list[Candidate]:
@@ -91,7 +91,7 @@ def wiggle_candidates(fit: Fit, curves: list[Candidate]) -> list[Candidate]:
 
 def fitted_candidate(fit: Fit, multiplicity: float) -> list[Candidate]:
     """A curve in the linear predictor itself."""
-    axis = Axis(FITTED, np.round((fit.eta - fit.eta.mean()) / (fit.eta.std() or 1), 9))
+    axis = fitted_axis(fit)
     if not axis.is_continuous:
         return []
     return [Candidate(FITTED, (), partial(curved_columns, axis.values, axis.knots), multiplicity)]
@@ -129,7 +129,9 @@ def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Cand
         if not any(both <= term.variables for term in model.design.terms):
             name = f"{first.name} × {second.name}"
             candidates.append(
-                Candidate(name, (first, second), partial(products, first, second), 6 * comb(len(terms), 2))
+                Candidate(
+                    name, (first, second), partial(products, first, second), 6 * comb(len(terms), 2) * model.siblings
+                )
             )
     return candidates
 
@@ -137,8 +139,8 @@ def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Cand
 def find_bends(model: Model, fit: Fit, suspected: Collection[str] = ()) -> Bends:
     candidates = curve_candidates(model)
     candidates += wiggle_candidates(fit, candidates) if fit.is_usable else []
-    # For other families, a curve in the linear predictor is a matter of the link, which goodness_of_fit tests.
-    if fit.family.has_scale and len(model.design.axes) > 1:
+    # For two classes, a curve in the linear predictor is a matter of the link, which goodness_of_fit tests.
+    if not fit.family.is_binary and len(model.design.axes) > 1:
         candidates += fitted_candidate(fit, 6)
     found: list[Bend] = []
     scan: tuple[Bend, ...] = ()
@@ -202,7 +204,7 @@ def confirm(model: Model, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
         directions = fit.residualise(columns) @ fit.added(columns)[1]
         scores = directions * flexed.residuals[:, None]
         chi2 = test.chi2
-        if fit.family.has_scale and _spread_varies(model, flexed):
+        if not fit.family.is_binary and _spread_varies(model, flexed):
             scores /= np.maximum(1 - flexed.leverage, 1e-8)[:, None]
             total = directions.T @ fit.residuals
             chi2 = min(chi2, float(total @ np.linalg.pinv(scores.T @ scores) @ total))

@@ -40,6 +40,10 @@ class Case:
         return self.model.fit
 
     @cached_property
+    def parts(self) -> dict[str, "Case"]:
+        return {name: Case(part) for name, part in self.model.parts.items()}
+
+    @cached_property
     def without_residuals(self) -> str | None:
         """Why there are no residuals to examine, if there are none."""
         if self.model.diverged and self.model.diverged.complete:
@@ -56,9 +60,11 @@ class Case:
 
     @cached_property
     def distinct(self) -> Fit:
-        """The fit without copied rows, which would make every pattern look more certain than it is."""
-        repeats = self.repeats
-        return self.fit.without(repeats.rows) if repeats.are_copies and repeats.p < ALARM_P else self.fit
+        """The fit without copied rows and with enough variance, or every pattern would look more certain than it is."""
+        repeats, fit = self.repeats, self.fit
+        fit = fit.without(repeats.rows) if repeats.are_copies and repeats.p < ALARM_P else fit
+        tolerant = fit.settled(fit.family.tolerant()) if fit.family.tolerant() != fit.family else fit
+        return tolerant if tolerant.converged else fit
 
     @cached_property
     def first_group(self) -> Group | None:
@@ -73,7 +79,7 @@ class Case:
             bends = find_bends(model, group.rest, [bend.candidate.name for bend in apparent.found[:1]])
         flexed = fit
         if bends.found:
-            flexed = bends.fit if bends is apparent else fit.on(bends.fit.x)
+            flexed = (bends.fit if bends is apparent else fit.on(bends.fit.x)).settled()
             flexed = flexed if flexed.converged else fit
             group = find_group(flexed, model.design.axes)
             rows = group.rows if group and group.harmful else _NO_ROWS
@@ -93,7 +99,7 @@ class Case:
     @cached_property
     def calibration(self) -> Bend | None:
         """A curve in the linear predictor, which means that the link has the wrong shape."""
-        for candidate in fitted_candidate(self.clean, 1):
+        for candidate in fitted_candidate(self.clean, self.model.siblings):
             if bend := screen(self.clean, candidate):
                 return confirm(self.model, self.clean, bend)[0] if bend.p < NOTE_P else bend
         return None
@@ -104,7 +110,9 @@ class Case:
         group = self.mean.group
         if group is None:
             return None
-        if not self.fit.family.has_scale:
+        if not self.fit.family.has_scale and not self.fit.family.is_binary:
+            return group
+        if self.fit.family.is_binary:
             return (
                 None if len(group.rows) > SMALL_GROUP and self.calibration and self.calibration.p < ALARM_P else group
             )

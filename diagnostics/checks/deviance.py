@@ -6,8 +6,9 @@ import pandas as pd
 from diagnostics.checks.base import NOTE_P, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.design.encoding import Term
+from diagnostics.model.building import problem_of
 from diagnostics.model.core import Model
-from diagnostics.model.fit import Fit, Test
+from diagnostics.model.fit import Test
 from diagnostics.progress import track
 from diagnostics.wording import fixed, p_is, percent
 
@@ -16,16 +17,18 @@ def _without(model: Model, term: Term) -> tuple[float, int]:
     """The deviance and the rank of the model without a term."""
     whole, kept = model.whole, model.whole.basis.kept
     others = np.delete(np.arange(whole.x.shape[1]), term.columns)
-    if whole.family.has_scale and not model.aliased:
+    if model.family.has_scale and not model.aliased:
         own = whole.root[np.isin(kept, term.columns)]
         lengths = np.hypot.reduce(own, axis=1)
         removed = np.linalg.lstsq(own / lengths[:, None], whole.coefficients[term.columns] / lengths)[0]
         return whole.deviance + float(removed @ removed), whole.rank - len(own)
+    if model.parts:
+        joint = problem_of(model).only(others.tolist()).fit()
+        return joint.deviance, joint.rank
     if len(others) == 0:
         return model.null_deviance, 0
-    start = None if model.separation else whole.eta
     # Under separation the coefficients diverge, but the deviance still converges.
-    smaller = Fit.of(whole.x[:, others], whole.y, whole.family, whole.intercept, whole.prior, start)
+    smaller = whole.on(whole.x[:, others], cold=bool(model.separation))
     return smaller.deviance if smaller.converged or smaller.gamma.any() else np.nan, smaller.rank
 
 
@@ -35,9 +38,7 @@ def drop_one(model: Model) -> pd.DataFrame:
     rows = []
     for term in track(terms, "Dropping each term"):
         deviance, rank = _without(model, term)
-        test = Test(
-            max(deviance - model.deviance, 0) / model.fit.scale, model.whole.rank - rank, model.fit.df_inference
-        )
+        test = Test(max(deviance - model.deviance, 0) / model.scale, model.rank - rank, model.df_inference)
         criteria = model.criteria(deviance, rank)
         rows.append(
             (test.df, deviance, criteria["aic"], criteria["bic"], test.statistic if test.df else np.nan, test.p)
@@ -50,11 +51,11 @@ def examine(case: Case) -> Verdict:
     model = case.model
     if model.parameters == 0:
         return skipped("The model has no predictors: it is the null model.")
-    if model.fit.is_exact or (model.diverged and model.diverged.complete):
+    if model.is_exact or (model.diverged and model.diverged.complete):
         return skipped(str(case.without_residuals))
     test = model.overall_test
-    own = model.criteria(model.deviance, model.whole.rank)
-    null = model.criteria(model.null_deviance, int(model.design.intercept))
+    own = model.criteria(model.deviance, model.rank)
+    null = model.criteria(model.null_deviance, int(model.is_intercept.sum()))
     statistics = {
         "null_deviance": model.null_deviance,
         "residual_deviance": model.deviance,

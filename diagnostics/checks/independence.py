@@ -105,7 +105,7 @@ def examine(case: Case) -> Verdict:
     dependence = case.model.dependence
     parts = [_repeated(case)]
     if dependence.cluster is not None:
-        parts.insert(0, _within_groups(case, dependence.cluster, str(case.model.spec.cluster)))
+        parts.insert(0, _within_groups(case, dependence.cluster, case.model.spec.cluster_name))
     if dependence.time is not None:
         parts.insert(0, _over_time(case))
         if dependence.cluster is None and dependence.time.max() + 1 < 0.8 * case.model.n:
@@ -123,7 +123,7 @@ def _alarm_status(ratio: float) -> Status:
 def _residuals(case: Case) -> tuple[Fit, Array]:
     """A missing curve in a predictor that follows time or cluster would pass for dependence, so it is allowed for."""
     fit = case.clean if case.clean.is_usable else case.fit
-    return fit, fit.residuals if fit.family.has_scale else (fit.y - fit.mean) * fit.active
+    return fit, (fit.y - fit.mean) * fit.active if fit.family.is_binary else fit.residuals
 
 
 def _over_time(case: Case) -> Verdict:
@@ -217,6 +217,8 @@ def _within_groups(case: Case, groups: Array, name: str) -> Verdict:
         f"intraclass correlation {fixed(icc, 2 if abs(icc) > 0.02 else 3)} in {count(len(sizes), 'group')}, {p_is(p)}"
     )
     subject = f"Rows with the same {name} have related errors ({seen})"
+    if model.spec.trials and not model.spec.cluster:
+        name, subject = "row", f"The proportions vary more than independent trials would ({seen})"
     if not (p < ALARM_P and ratio >= WARN_ERROR_RATIO) and (slopes_p := _related_scores(clean, groups)) < ALARM_P:
         against_hc3 = covariance.errors_of(covariance.clustered(clean, groups)) / covariance.errors_of(
             covariance.hc3(clean)
@@ -238,6 +240,8 @@ def _within_groups(case: Case, groups: Array, name: str) -> Verdict:
         and special.fdtr(len(sizes) - 1, model.n - len(sizes), statistic / HARMFUL_ERROR_RATIO**2) > 0.025
     ):
         return verdict("note", f"No clustering is detected ({seen}), but there are too few groups to rule it out.")
+    if model.spec.trials and not model.spec.cluster:
+        return verdict("pass", f"The proportions vary no more than independent trials would ({seen}).")
     return verdict("pass", f"Rows with the same {name} have unrelated errors ({seen}).")
 
 
@@ -278,7 +282,7 @@ def _repeated(case: Case) -> Verdict:
 
 
 def _cluster_proposals(case: Case) -> Iterator[Proposal]:
-    text = f"Report standard errors clustered by {case.model.spec.cluster}; the coefficients stay as they are."
+    text = f"Report standard errors clustered by {case.model.spec.cluster_name}; the coefficients stay as they are."
     yield Proposal("cluster-robust errors", text, {"covariance": "cluster"})
 
 

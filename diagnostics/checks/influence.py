@@ -170,7 +170,8 @@ def _decisive_rows(case: Case) -> dict[int, str]:
 
 def _leading_rows(case: Case, named: Array, cook: Array, student: Array, moves: Array) -> pd.DataFrame:
     by_cook = np.argsort(-np.nan_to_num(cook), kind="stable")[:LISTED_ROWS]
-    rows = np.array(list(dict.fromkeys([*named[:LISTED_ROWS], *by_cook]))[:LISTED_ROWS])
+    rows = np.r_[named[:LISTED_ROWS], by_cook]
+    rows = rows[np.sort(np.unique(case.model.sample.positions[rows], return_index=True)[1])][:LISTED_ROWS]
     return pd.DataFrame(
         {
             "leverage": case.fit.leverage[rows],
@@ -185,11 +186,12 @@ def _leading_rows(case: Case, named: Array, cook: Array, student: Array, moves: 
 def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposal]:
     model = case.model
     labels = model.sample.labels(np.sort(rows))
-    by_label = model.sample.table.frame.index.is_unique and all(type(label) in (int, str) for label in labels)
-    positions = np.flatnonzero(model.sample.used)[np.sort(rows)].tolist()
+    table = model.sample.table.source or model.sample.table
+    by_label = table.frame.index.is_unique and all(type(label) in (int, str) for label in labels)
+    positions = np.unique(model.sample.positions[rows]).tolist()
     keyword, dropped = ("drop_rows", labels) if by_label else ("drop_positions", positions)
     yield Proposal(
-        f"without {count(len(rows), 'row')}",
+        f"without {count(len(labels), 'row')}",
         f"Check {rows_named(labels)} against the source. If {agree(rows, 'it is', 'they are')} wrong, correct or "
         f"leave {agree(rows, 'it', 'them')} out; if not, report both fits.",
         {keyword: [*getattr(model.spec, keyword), *dropped]},

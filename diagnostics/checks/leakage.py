@@ -29,11 +29,11 @@ def strength(axis: Axis, y: Array, classes: bool, rows: slice = slice(None)) -> 
         values = axis.values[rows]
         return _best_cut(values, y) if classes else max(_r2(values, y), _r2(_ranks(values), _ranks(y)))
     codes = axis.groups.codes[rows]
-    sizes, sums = np.bincount(codes), np.bincount(codes, y - (0 if classes else y.mean()))
+    sizes, sums = np.bincount(codes), np.bincount(codes, y - y.mean())
     if classes:
         # A level with one row is right about that row by construction.
-        errors = np.minimum(sums, sizes - sums).sum() + max(int(np.sum(sizes == 1)) - 2, 0) / 2
-        return max(0.0, float(1 - errors / np.minimum(y.sum(), len(y) - y.sum())))
+        right = _class_counts(codes, y).max(axis=1).sum() - max(int(np.sum(sizes == 1)) - 2, 0) / 2
+        return _errors_removed(right, y)
     r2 = np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / (len(y) * y.var())
     return max(0.0, float(1 - (1 - r2) * (len(y) - 1) / max(len(y) - np.count_nonzero(sizes), 1e-9)))
 
@@ -48,22 +48,36 @@ def _r2(x: Array, y: Array) -> float:
     return float(x @ y / np.sqrt(x @ x) / np.sqrt(y @ y)) ** 2 if x.any() else 0.0
 
 
+def _class_counts(codes: Array, y: Array) -> Array:
+    classes = int(y.max()) + 1
+    return np.bincount(codes.astype(int) * classes + y.astype(int), minlength=(int(codes.max()) + 1) * classes).reshape(
+        -1, classes
+    )
+
+
+def _errors_removed(right: float, y: Array) -> float:
+    commonest = int(np.bincount(y.astype(int)).max())
+    return max(0.0, float(right - commonest) / (len(y) - commonest))
+
+
 def _best_cut(values: Array, y: Array) -> float:
-    order = np.argsort(values)
-    ends = np.r_[np.diff(values[order]) != 0, True]
-    events, total = np.cumsum(y[order])[ends], y.sum()
-    errors = events + (len(y) - total) - (np.flatnonzero(ends) + 1 - events)
-    return max(0.0, float(1 - min(errors.min(), len(y) - errors.max()) / min(total, len(y) - total)))
+    """Cuts the range into as many stretches as there are classes, so that most rows are in their class's."""
+    counts = _class_counts(np.unique(values, return_inverse=True)[1], y)
+    so_far = np.hstack([np.zeros((counts.shape[1], 1), dtype=int), counts.T.cumsum(axis=1)])
+    right = so_far.max(axis=0)
+    for _ in range(len(so_far) - 1):
+        right = (so_far + np.maximum.accumulate(right - so_far, axis=1)).max(axis=0)
+    return _errors_removed(right[-1], y)
 
 
 def strengths(model: Model) -> pd.DataFrame:
     axes = model.design.axes
-    values = [strength(axis, model.outcome.y, model.family.is_binary) for axis in axes]
+    values = [strength(axis, model.outcome.y, bool(model.outcome.labels)) for axis in axes]
     return pd.DataFrame({"share_explained": values}, index=pd.Index([axis.name for axis in axes], name="predictor"))
 
 
 def examine(case: Case) -> Verdict:
-    model, y, classes = case.model, case.model.outcome.y, case.model.family.is_binary
+    model, y, classes = case.model, case.model.outcome.y, bool(case.model.outcome.labels)
     axes = model.design.axes
     if not axes:
         return skipped("The model has no predictor that could give the outcome away.")
@@ -87,7 +101,7 @@ def examine(case: Case) -> Verdict:
     share = "all" if measured[best] > 1 - 1e-12 else percent(measured[best])
     alone = f"explains {share} of the variation in {model.outcome.name}"
     if classes:
-        alone = f"removes {share} of the errors of always guessing the commoner class"
+        alone = f"removes {share} of the errors of always guessing the commonest class"
     enough = model.family.units_per_parameter(y)[0] >= FEWEST_UNITS
     if leaks and enough and (len(model.design.axes) > 1 or classes):
         others = [axis.name for axis in leaks if axis is not best]
@@ -100,14 +114,14 @@ def examine(case: Case) -> Verdict:
             ),
             tuple(term.name for axis in leaks for term in axis.terms),
         )
-    if model.fit.is_exact:
+    if model.is_exact:
         summary = f"The predictors reproduce {model.outcome.name} exactly, so it was probably computed from them."
         return verdict("warn", summary, tuple(t.name for t in best.terms), proposals=partial(_proposals, model, [best]))
     if measured[best] >= NOTE_STRENGTH:
         return verdict("note", f"{best.name} alone {alone}; make sure that it is known before the outcome is.")
     if classes and measured[best] < 0.01:
         return verdict(
-            "pass", "No predictor gives the outcome away: none alone beats always guessing the commoner class."
+            "pass", "No predictor gives the outcome away: none alone beats always guessing the commonest class."
         )
     return verdict("pass", f"No predictor gives the outcome away: the strongest, {best.name}, alone {alone}.")
 

@@ -15,7 +15,7 @@ from diagnostics.checks.reshaping import reshaped
 from diagnostics.checks.transforms import outcome_transforms
 from diagnostics.model.core import Model
 from diagnostics.model.fit import Fit, Test
-from diagnostics.wording import agree, count, fixed, listing, number, p_is
+from diagnostics.wording import agree, count, fixed, listing, number, p_is, percent
 
 # Sizes are root mean squares of the missing curve, in residual SDs or in log-odds.
 WARN_SIZE, HARMFUL_SIZE, FAIL_SIZE = 0.15, 0.4, 0.6
@@ -25,8 +25,9 @@ LEAST_RISK_SHIFT = 0.012
 
 def reset(fit: Fit) -> Test:
     """Ramsey's RESET with the square and cube of the linear predictor, as lmtest::resettest."""
-    centre = fit.eta.mean() if fit.intercept else 0.0
-    z = (fit.eta - centre) / (np.abs(fit.eta - centre).max() or 1)
+    eta = fit.eta if fit.offset is None else fit.eta - fit.offset
+    centre = eta.mean() if fit.intercept else 0.0
+    z = (eta - centre) / (np.abs(eta - centre).max() or 1)
     return fit.added(np.column_stack([z * z, z * z * z]))[0]
 
 
@@ -106,8 +107,10 @@ def _measured(case: Case, bend: Bend) -> str:
         if bend.size > 100:
             size = "nearly all of its error"
         return f"{number(bend.shift, 2)} in {case.model.outcome.name}, {size}" if bend.shift else size
+    if not family.is_binary:
+        return f"{percent(np.expm1(min(bend.size, 20)))} of the mean"
     risks = f", or {fixed(100 * bend.shift, 1)} percentage points of risk" if bend.shift and family.is_binary else ""
-    return f"{fixed(bend.size)} in {family.link_name}{risks}"
+    return f"{fixed(bend.size)} on the {family.link_name} scale{risks}"
 
 
 def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> tuple[Status, str]:

@@ -57,7 +57,7 @@ def comparison(model: Model) -> pd.DataFrame:
         )
         for name in names
     ]
-    return pd.DataFrame(rows, columns=["missing", "difference", "p_value"], index=pd.Index(names, name="column"))
+    return pd.DataFrame(rows, columns=["missing", "sd_difference", "p_value"], index=pd.Index(names, name="column"))
 
 
 def examine(case: Case) -> Verdict:
@@ -78,8 +78,8 @@ def examine(case: Case) -> Verdict:
     table = comparison(model)
     tested = table.dropna()
     differing = tested[tested["p_value"] * len(tested) < ALARM_P]
-    differing = differing.loc[differing["difference"].abs().sort_values(ascending=False).index]
-    large = differing[differing["difference"].abs() >= WARN_DIFFERENCE]
+    differing = differing.loc[differing["sd_difference"].abs().sort_values(ascending=False).index]
+    large = differing[differing["sd_difference"].abs() >= WARN_DIFFERENCE]
     recoverable = int((imputable_rows(sample, model.spec) & sample.incomplete).sum())
     verdict = partial(
         Verdict, statistics=statistics, tables=lambda: {"lost_rows": table}, proposals=partial(_proposals, model)
@@ -90,7 +90,7 @@ def examine(case: Case) -> Verdict:
         f"lack of {gaps}"
     )
     if len(differing):
-        name, size = differing.index[0], differing["difference"].iloc[0]
+        name, size = differing.index[0], differing["sd_difference"].iloc[0]
         how = (
             "differ in"
             if sample.table.frame[name].nunique() == 2 or is_labels(sample.table.frame[name])

@@ -26,7 +26,19 @@ class Inflation:
     def __init__(self, model: Model, weighted: bool) -> None:
         basis, first = model.whole.basis, int(model.design.intercept)
         root = basis.transform
-        if weighted and model.fit.rank == model.whole.rank and not model.diverged:
+        if (
+            weighted
+            and len(model.layout.names) - model.is_intercept.sum() == model.design.x.shape[1] - first
+            and model.parts
+        ):
+            # An ordinal model has one coefficient for each column, as a single linear predictor does.
+            own = model.estimates.root[np.argsort(model.layout.columns, kind="stable")[model.is_intercept.sum() - 1 :]][
+                basis.kept
+            ]
+            root = (
+                own if np.isfinite(own).all() and not model.diverged and model.spec.covariance == "classical" else root
+            )
+        elif weighted and model.fit.rank == model.whole.rank and not model.diverged:
             root = model.fit.root
         position = {int(column): k for k, column in enumerate(basis.kept[first:])}
         columns = {term: [position[c] for c in term.columns if c in position] for term in model.design.terms}
@@ -209,7 +221,9 @@ def _proposals(found: Collinearity, lost: list[Term]) -> Iterator[Proposal]:
             break
         # Of terms that are about equally inflated, the one that adds least to the fit goes.
         tied = [term for term, vif in vifs.items() if vif > max(largest / 2, WARN_VIF)]
-        weakest = min(tied, key=lambda term: np.nan_to_num(model.estimates.test(term.columns).statistic))
+        weakest = min(
+            tied, key=lambda term: np.nan_to_num(model.estimates.test(model.layout.of_columns(term.columns)).statistic)
+        )
         dropped |= {term for term in found.terms if found.lineage[weakest] <= found.lineage[term]}
     names = [term.name for term in model.design.terms if term in dropped]
     formula = model.formula.with_terms(term.factors for term in model.design.terms if term not in dropped)

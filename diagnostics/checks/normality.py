@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -25,6 +25,7 @@ MARKED_SKEWNESS, MARKED_KURTOSIS = 0.9, 3.0
 # The share of rows beyond one end of an 80%, 90% or 95% prediction interval may be off by this much.
 WARN_TAIL_ERROR = 0.07
 TOO_FEW_TO_TELL = 30
+SMALL_COUNTS = 10
 _TAILS = np.array([0.1, 0.05, 0.025])
 
 
@@ -102,6 +103,16 @@ def _shape(fit: Fit, spread: Array | None) -> Shape:
 
 
 def examine(case: Case) -> Verdict:
+    verdict, y = _graded(case), case.model.outcome.y
+    if y.min() < 0 or y.mean() >= SMALL_COUNTS or np.any(y % 1) or y.max() < 2 or verdict.status == "skipped":
+        return verdict
+    summary = (
+        f"{verdict.summary} The outcome looks like small counts; if it is, try family='poisson' or 'negative_binomial'."
+    )
+    return replace(verdict, status="note" if verdict.status == "pass" else verdict.status, summary=summary)
+
+
+def _graded(case: Case) -> Verdict:
     if case.without_residuals:
         return skipped(case.without_residuals)
     raw = raw_shape(case.fit)

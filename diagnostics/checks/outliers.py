@@ -9,6 +9,7 @@ from scipy import special
 from diagnostics.arrays import Array
 from diagnostics.checks.base import ALARM_P
 from diagnostics.design.axes import Axis
+from diagnostics.families.counts import Counts
 from diagnostics.model.fit import Fit
 
 LARGEST_GROUP_SHARE = 0.1
@@ -49,13 +50,13 @@ def slopes_only(fit: Fit, values: Array) -> Array:
 def find_group(fit: Fit, axes: Sequence[Axis]) -> Group | None:
     if not fit.is_usable or fit.df_resid < 4:
         return None
-    search = _shifted_rows if fit.family.has_scale else _improbable_rows
+    search = _shifted_rows if fit.family.has_scale else _improbable_rows if fit.family.is_binary else _improbable_counts
     rows, log_p = search(fit)
-    if fit.family.has_scale and log_p > np.log(ALARM_P):
+    if not fit.family.is_binary and log_p > np.log(ALARM_P):
         rows, log_p = _detached_rows(fit, axes)
     if log_p > np.log(ALARM_P):
         return None
-    rest = fit.without(rows)
+    rest = fit.without(rows).settled()
     # A giant outlier can hide lesser ones.
     while rest.is_usable and rest.scale < fit.scale / 100 and len(rows) < _largest_group(fit):
         more, more_log_p = search(rest)
@@ -76,10 +77,11 @@ def find_group(fit: Fit, axes: Sequence[Axis]) -> Group | None:
 
 def _pulls(fit: Fit, rows: Array, rest: Fit) -> Array:
     """Each row's part in the change of each coefficient."""
-    weights = 1.0 if fit.weights is None else np.sqrt(np.maximum(fit.weights[rows], 1e-300))
-    prior = 1.0 if fit.prior is None else fit.prior[rows]
+    # How far each outcome is from the other rows' fit, in the SDs of the fit with it.
+    variance = np.maximum(((fit.y - fit.mean) / np.where(fit.residuals == 0, np.inf, fit.residuals))[rows] ** 2, 1e-300)
+    errors = np.where(fit.residuals[rows] == 0, 0.0, (fit.y - rest.mean)[rows] / np.sqrt(variance))
     pulls = np.zeros((len(rows), fit.x.shape[1]))
-    pulls[:, fit.basis.kept] = (fit.q[rows] @ fit.root.T) * (prior * (fit.y - rest.mean)[rows] / weights)[:, None]
+    pulls[:, fit.basis.kept] = (fit.q[rows] @ fit.root.T) * errors[:, None]
     return pulls
 
 
@@ -183,19 +185,47 @@ def _improbable_rows(fit: Fit) -> tuple[Array, float]:
     rest = fit.without(held)
     if not rest.converged or rest.information_ratio < 1e-8:
         return nothing
+    steepness = float(np.asarray(fit.family.working_weights(np.zeros(1)))[0])
     # The log-odds are themselves uncertain, which draws a predicted risk towards one half.
-    eta = rest.eta[held] / np.sqrt(1 + np.pi / 8 * rest.eta_variance()[held])
+    eta = rest.eta[held] / np.sqrt(1 + np.pi / 2 * steepness * rest.eta_variance()[held])
     if rest.rank < fit.rank:
         eta[np.abs(fit.eta[held] - rest.eta[held]) > 1e3] = 0
-    chance = special.expit(-np.abs(eta))
+    chance = fit.family.mean(-np.abs(eta))
     order = np.argsort(chance)
     surprising = ((eta > 0) != (fit.y[held] == 1))[order]
-    expected = np.cumsum(chance[order])[surprising]
+    size, log_p = _most_surprising(np.cumsum(chance[order])[surprising])
+    return held[order][surprising][:size], log_p
+
+
+def _most_surprising(expected: Array) -> tuple[int, float]:
+    """Given how many rows so improbable the model expects, how many of the leading rows are too many, and log p."""
     observed = np.arange(1, len(expected) + 1)
-    with np.errstate(divide="ignore"):
-        log_p = np.log(np.maximum(special.gammainc(observed, expected), 1e-300) * observed * (observed + 1))
+    log_p = np.log(np.maximum(special.gammainc(observed, expected), 1e-300) * observed * (observed + 1))
     log_p[observed < EXCESS * expected] = 0
     if not len(log_p) or log_p.min() >= 0:
-        return nothing
-    size = len(log_p) - int(np.argmin(log_p[::-1]))
-    return held[order][surprising][:size], float(log_p.min())
+        return 0, 0.0
+    return len(log_p) - int(np.argmin(log_p[::-1])), float(log_p.min())
+
+
+def _improbable_counts(fit: Fit) -> tuple[Array, float]:
+    """Counts that lie too far into a tail of what the other rows predict, and the log p-value."""
+    assert isinstance(fit.family, Counts)
+    share = max(2, min(fit.n // 25, 200))
+    deviance = fit.family.unit_deviance(fit.y, fit.eta) * fit.free / np.maximum(1 - fit.leverage, 1e-8)
+    # The first round may trim sound rows and so understate the dispersion; the second sets aside only those it found.
+    held, log_p = np.union1d(_top(deviance, share), _top(deviance * fit.leverage, share)), 0.0
+    for _ in range(2):
+        rest = fit.without(held).settled()
+        if not rest.converged or rest.rank < fit.rank or not isinstance(rest.family, Counts):
+            return held[:0], 0.0
+        # Uncertainty in the mean, and in the dispersion itself, widens the tails.
+        alpha = rest.family.alpha * (1 + 3 / np.sqrt(rest.n)) + rest.eta_variance()[held] + 1e-8
+        y, mean = fit.y[held], rest.mean[held]
+        chance = 2 * np.minimum(rest.family.at_most(y, mean, alpha), 1 - rest.family.at_most(y - 1, mean, alpha))
+        weighted = chance / (0.5 + 0.5 * fit.leverage[held] * fit.n / fit.rank)
+        order = np.argsort(weighted)
+        size, log_p = _most_surprising(fit.n * np.maximum(weighted[order], 1e-17))
+        held = held[order][:size]
+        if log_p > np.log(ALARM_P):
+            break
+    return held, log_p

@@ -26,6 +26,9 @@ class Repeats:
 
 def find_repeats(model: Model) -> Repeats:
     x, y = model.design.x, model.outcome.y
+    if model.sample.table.origin is not None:
+        # Rows were repeated on purpose, for their frequencies or trials.
+        return Repeats(np.zeros(0, dtype=int), 1.0, False, 1.0)
     keys = np.zeros(len(y), dtype=np.uint64)
     for column in x.T:
         keys = pd.util.hash_array(keys ^ (column + 0.0).view(np.uint64))
@@ -40,8 +43,7 @@ def find_repeats(model: Model) -> Repeats:
     sizes = np.bincount(pattern)
     shared = sizes > 1
     agree = (np.bincount(pattern[first_of_its_kind]) == 1)[shared]
-    fit, mean = model.fit, model.family.mean(model.eta)
-    same = model.family.chance_of_same_outcome(y, mean, fit.scale)
+    same = model.fit.family.chance_of_same_outcome(y, np.clip(model.eta, -300, 300), model.fit.scale)
     chance = same ** (sizes[pattern] - 1)
     if model.family.is_binary:
         chance = same ** sizes[pattern] + (1 - same) ** sizes[pattern]

@@ -78,6 +78,10 @@ def examine(case: Case) -> Verdict:
     shrinkage = max(1 - parameters / signal, 0.0) if signal > 0 and model.parameters else np.nan
     if model.family.is_binary:
         riley = riley_binary(shrinkage * -np.expm1(-signal / model.n), parameters, float(y.mean()))
+    elif not model.family.has_scale:
+        # Only the criterion of shrinkage carries over to other outcomes; it is given a floor of ten rows a parameter.
+        shrinking = riley_binary(shrinkage * -np.expm1(-signal / model.n), parameters, 0.5)
+        riley = {name: np.fmax(rows, 10 * parameters) for name, rows in list(shrinking.items())[:1]}
     needed = float(np.nanmax(list(riley.values())))
     sparse = sparse_levels(model)
     verdict = partial(
@@ -98,7 +102,10 @@ def examine(case: Case) -> Verdict:
         proposals=partial(_proposals, model),
         size=1 / each,
     )
-    have = f"{count(units, unit[:-1])} for {count(parameters, 'parameter')}"
+    have = (
+        f"{count(units, unit.replace('rows', 'row').replace('events', 'event'), unit)} for "
+        f"{count(parameters, 'parameter')}"
+    )
     have += f" ({fixed(each, int(each < 100))} each)" if parameters > 1 else ""
     overfits = shrinkage < WARN_SHRINKAGE and not model.family.has_scale
     if each < WARN_PER_PARAMETER or (each < AMPLE_PER_PARAMETER and overfits):

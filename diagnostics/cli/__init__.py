@@ -1,5 +1,6 @@
 """The command line. Heavy imports wait until a command runs, so that --help is instant."""
 
+import shlex
 import signal
 import subprocess
 import sys
@@ -67,22 +68,122 @@ def check(data: str, as_json: bool, fail_on: str | None, **keywords: Any) -> Non
 @options.outputs
 @options.appearance
 @options.listed("--sections", metavar="NAMES", help="The report's sections, in order.")
+@click.option("--challengers", is_flag=True, help="Add a section on other learners.")
+@options.validation
 @options.model
 @options.reading
-def report(data: str, formats: list[str] | None, output: str, template: str | None, **keywords: Any) -> None:
+def report(data: str, formats: list[str] | None, output: str, **keywords: Any) -> None:
     """Write a report on a model for DATA, with its JSON."""
-    from diagnostics.api import diagnose
+    from diagnostics.jobs import Job
     from diagnostics.report import output_paths, write
-    from diagnostics.report.sections import compose
     from diagnostics.views.headlines import overall_verdict, what_was_modelled
 
-    paths = output_paths(Path(output), data, formats)
-    looks = {name: keywords.pop(name) for name in ("title", "author", "sections")}
-    result = diagnose(data, **keywords)
+    paths, job = output_paths(Path(output), data, formats), Job.of(data, keywords)
+    result = job.result()
     say(f"{what_was_modelled(result._model)} {overall_verdict(result)}")
-    write(lambda: compose(result, **looks), paths, [data], template)
+    write(lambda: job.document(result), paths, job.inputs, job.template)
     for path in paths.values():
         click.echo(printable(str(path)))
+
+
+@commands.command()
+@click.argument("data")
+@click.option("--formula", "formulas", multiple=True, required=True, metavar="FORMULA", help="One model; repeat it.")
+@click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
+@options.listed("--to", "formats", metavar="FORMATS", help="Also write a report: html, pdf, docx, qmd.")
+@click.option("-o", "--output", default=".", metavar="FOLDER", help="Where to write it.  [default: here]")
+@options.model
+@options.reading
+def compare(
+    data: str, formulas: tuple[str, ...], as_json: bool, formats: list[str] | None, output: str, **keywords: Any
+) -> None:
+    """Compare models for DATA on the same rows."""
+    from diagnostics import comparison
+    from diagnostics.api import diagnose
+    from diagnostics.views.json import dumps
+
+    first = diagnose(data, formulas[0], **keywords)
+    compared = comparison.compare(first, *(first.refit(formula=formula) for formula in formulas[1:]))
+    click.echo(dumps(compared.to_dict()) if as_json else compared)
+    if formats:
+        from diagnostics.report import output_paths, write
+        from diagnostics.report.choice_sections import compose_comparison
+
+        paths = output_paths(Path(output), data, formats, "-comparison")
+        write(lambda: compose_comparison(compared), paths, [data])
+        say(f"Wrote {', '.join(map(str, paths.values()))}.")
+
+
+@commands.command()
+@click.argument("data")
+@click.argument("new")
+@options.what_is_modelled
+@click.option("--level", default=0.95, help="Of the intervals.  [default: 0.95]")
+@options.model
+@options.reading
+def predict(data: str, new: str, level: float, **keywords: Any) -> None:
+    """Fit a model to DATA, and print its predictions for the rows of NEW as CSV."""
+    from diagnostics.api import diagnose
+    from diagnostics.views.headlines import what_was_modelled
+
+    keywords["checks"] = []
+    result = diagnose(data, **keywords)
+    say(what_was_modelled(result._model))
+    click.echo(result.predict(new, level).to_csv(lineterminator="\n"), nl=False)
+
+
+@commands.command()
+@click.argument("sources", nargs=-1)
+@options.listed("--to", "formats", metavar="FORMATS", help="html, pdf, docx, qmd.  [default: html,pdf]")
+@click.option("-o", "--output", default="reports", metavar="FOLDER", help="Where to write.  [default: reports]")
+@click.option("--target", "targets", multiple=True, metavar="COLUMN", help="For data files; repeat it for many.")
+@click.option("--formula", metavar="FORMULA", help="For data files, in place of --target.")
+@options.listed("--predictors", help="With --target: only these predict.")
+@click.option("--by", metavar="COLUMN", help="One report for each of its values.")
+@click.option("--jobs", type=click.IntRange(1), help="Reports made at once.  [default: one for each core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Of a Dask cluster to run on.")
+@click.option("--force", is_flag=True, help="Redo reports that are up to date.")
+@options.model
+@options.reading
+def build(
+    sources: tuple[str, ...],
+    formats: list[str] | None,
+    output: str,
+    jobs: int | None,
+    scheduler: str | None,
+    force: bool,
+    **keywords: Any,
+) -> None:
+    """Write many reports and an index.
+
+    SOURCES are folders of descriptions (by default reports_src), single descriptions, or data files.
+    """
+    from diagnostics.batch.running import build_all
+
+    keywords["target"] = list(keywords.pop("targets")) or None
+    given = {name: value for name, value in keywords.items() if value is not None}
+    outcome = build_all(
+        sources or ("reports_src",), given, Path(output), formats or ["html", "pdf"], jobs, scheduler, force, say
+    )
+    click.echo(printable(str(outcome.index)))
+    if outcome.failed:
+        sys.exit(MENDABLE)
+
+
+@commands.command()
+@click.argument("data")
+@options.what_is_modelled
+@click.option("-o", "--output", metavar="FILE", help="The document to write.  [default: <data stem>-analysis.qmd]")
+@options.model
+@options.reading
+def init(data: str, output: str | None, **keywords: Any) -> None:
+    """Start a Quarto document with live Python cells that diagnose a model for DATA."""
+    from diagnostics.api import diagnose
+    from diagnostics.report.starter import write_starter
+
+    path = write_starter(diagnose(data, **keywords), output)
+    say(f"Render it with: diagnostics quarto render {shlex.quote(str(path))}")
+    click.echo(printable(str(path)))
 
 
 @commands.command(

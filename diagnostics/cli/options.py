@@ -39,7 +39,15 @@ model = group(
     listed("--categorical", help="Columns of numbers that are categories."),
     click.option("--family", metavar="NAME", help="By default, the one that the outcome calls for."),
     click.option("--event", metavar="LABEL", help="The class that a logistic model predicts."),
-    click.option("--weights", metavar="COLUMN", help="Weights for the rows."),
+    click.option("--reference", metavar="LABEL", help="The class that a multinomial model compares with."),
+    listed("--levels", metavar="LABELS", help="The outcome's classes, from lowest to highest."),
+    listed("--nonproportional", metavar="TERMS", help="Terms with a slope at each boundary of an ordinal model."),
+    click.option("--theta", type=float, help="A fixed dispersion for the negative binomial."),
+    click.option("--weights", metavar="COLUMN", help="Precision weights: a row's variance goes as one over it."),
+    click.option("--frequencies", metavar="COLUMN", help="How many cases each row stands for."),
+    click.option("--trials", metavar="COLUMN", help="The number of trials, of which the outcome counts successes."),
+    click.option("--exposure", metavar="COLUMN", help="The time or size that a count is a rate of."),
+    click.option("--offset", metavar="COLUMN", help="Added as it is to the log of the mean count."),
     click.option("--cluster", metavar="COLUMN", help="Rows that share its value may be related."),
     click.option("--order", metavar="COLUMN", help="The time order of the rows."),
     listed("--checks", metavar="IDS", help="Run only these checks."),
@@ -50,6 +58,8 @@ model = group(
     click.option(
         "--repeated-rows", type=click.Choice(CHOICES["repeated_rows"]), help="What to do with identical rows."
     ),
+    click.option("--select", type=click.Choice(CHOICES["select"]), help="Select terms stepwise by this criterion."),
+    click.option("--direction", type=click.Choice(CHOICES["direction"]), help="Of the selection.  [default: both]"),
     listed("--drop-rows", metavar="ROWS", help="Rows to leave out, as the findings name them."),
 )
 reading = group(
@@ -71,4 +81,17 @@ appearance = group(
     click.option("--title", help="The report's title."),
     click.option("--author", help="The report's author."),
     click.option("--template", metavar="FILE", help="A Jinja template for the Quarto source."),
+)
+validation = group(
+    click.option(
+        "--validation", type=click.Choice(["cv", "holdout", "bootstrap"]), help="How to test prediction.  [default: cv]"
+    ),
+    click.option("--folds", type=int, help="For cross-validation."),
+    click.option("--test-size", type=float, help="The share of rows in a hold-out.  [default: 0.25]"),
+    click.option("--test", metavar="FILE", help="A separate file of test rows."),
+    click.option(
+        "--outliers", type=click.Choice(["iqr"]), help="Leave training rows beyond 1.5 IQR out of validation."
+    ),
+    click.option("--threshold", metavar="RISK", help="For calling an event: a risk, or 'youden'.  [default: 0.5]"),
+    click.option("--costs", type=(float, float), default=None, help="Of a false alarm and of a missed event."),
 )

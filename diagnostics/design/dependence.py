@@ -34,6 +34,10 @@ class Dependence:
     def take(self, rows: Array) -> "Dependence":
         return Dependence(*(None if codes is None else codes[rows] for codes in (self.cluster, self.time)))
 
+    def renumbered(self) -> "Dependence":
+        both = (self.cluster, self.time)
+        return Dependence(*(None if codes is None else np.unique(codes, return_inverse=True)[1] for codes in both))
+
     @cached_property
     def blocks(self) -> Array | None:
         """Groups of rows that are nearly independent of each other: the clusters, or stretches of time."""

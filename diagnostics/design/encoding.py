@@ -69,6 +69,12 @@ class Encoding:
     def values(self, frame: pd.DataFrame) -> dict[Factor, Value]:
         return {factor: self.value(factor, frame) for factor in self.formula.factors}
 
+    def offset(self, frame: pd.DataFrame) -> Array | None:
+        value = self.value(self.formula.offset, frame) if self.formula.offset else None
+        if isinstance(value, Labels) or (value is not None and value.ndim > 1):
+            raise DiagnosticsError("An offset or exposure must be one column of numbers.")
+        return value
+
     def layout(self, values: Mapping[Factor, Value], rows: int) -> tuple[tuple[str, ...], tuple[Term, ...]]:
         """The names of the columns, and the terms that they belong to."""
         parts = {

@@ -86,9 +86,11 @@ class Formula:
     response: Factor
     terms: tuple[Product, ...]
     intercept: bool = True
+    offset: Factor | None = None
 
     def __str__(self) -> str:
         right = [":".join(factor.code for factor in product) for product in self.terms]
+        right += [f"offset({self.offset.code})"] if self.offset else []
         return f"{self.response.code} ~ {' + '.join(right or ['1'])}{'' if self.intercept else ' - 1'}"
 
     @property
@@ -100,8 +102,12 @@ class Formula:
         return tuple(dict.fromkeys(name for factor in self.factors for name in factor.variables))
 
     @property
+    def offset_variables(self) -> tuple[str, ...]:
+        return self.offset.variables if self.offset else ()
+
+    @property
     def variables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.response.variables, *self.predictors]))
+        return tuple(dict.fromkeys([*self.response.variables, *self.predictors, *self.offset_variables]))
 
     def with_terms(self, terms: Iterable[Product]) -> "Formula":
         return replace(self, terms=tuple(dict.fromkeys(terms)))
@@ -170,9 +176,20 @@ def parse(text: str, other_columns: Callable[[Sequence[str]], Sequence[str]] = l
             "put a name with spaces or signs between backticks."
         ) from None
     intercept = any(str(term) == "1" for term in right)
+    offsets = {term: inner for term in terms if len(term) == 1 and (inner := _offset_in(term[0]))}
+    terms = [term for term in terms if term not in offsets]
+    if len(offsets) > 1:
+        raise DiagnosticsError("A formula takes one offset; add them up inside it.")
     if not terms and not intercept:
         raise DiagnosticsError(f"The formula {text!r} has neither a predictor nor an intercept.")
-    return Formula(response, tuple(sorted(terms, key=len)), intercept)
+    return Formula(response, tuple(sorted(terms, key=len)), intercept, next(iter(offsets.values()), None))
+
+
+def _offset_in(factor: Factor) -> Factor | None:
+    match factor.node:
+        case ast.Call(ast.Name("offset"), [inner], []):
+            return Factor.of(inner)
+    return None
 
 
 def _without_arguments(text: str) -> str:

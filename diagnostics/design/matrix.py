@@ -8,6 +8,7 @@ from diagnostics.arrays import Array
 from diagnostics.design.axes import Axis, find_axes
 from diagnostics.design.encoding import Encoding, Term
 from diagnostics.design.formula import Formula
+from diagnostics.design.layout import Layout
 from diagnostics.table import Table
 
 
@@ -18,6 +19,11 @@ class Design:
     terms: tuple[Term, ...]
     axes: tuple[Axis, ...]
     encoding: Encoding
+    offset: Array | None
+
+    @property
+    def layout(self) -> Layout:
+        return Layout.single(self.names)
 
     @property
     def intercept(self) -> bool:
@@ -34,4 +40,4 @@ def build_design(table: Table, frame: pd.DataFrame, formula: Formula, categorica
     names, terms = encoding.layout(values, len(frame))
     x = encoding.matrix(values, len(frame), len(names))
     names = tuple(table.aliases.get(name, name) for name in names)
-    return Design(x, names, terms, find_axes(encoding, values, terms, x, frame), encoding)
+    return Design(x, names, terms, find_axes(encoding, values, terms, x, frame), encoding, encoding.offset(frame))

@@ -1,16 +1,23 @@
-"""The families of models, and which one an outcome calls for."""
+"""The families of models, and which one an outcome calls for. Each is a class, and one entry here."""
 
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.families.base import Family
+from diagnostics.families.binary import Logistic, Probit
+from diagnostics.families.counts import NegativeBinomial, Poisson
 from diagnostics.families.linear import Linear
-from diagnostics.families.logistic import Logistic
-from diagnostics.wording import listing, quoted
+from diagnostics.families.multinomial import Multinomial
+from diagnostics.families.ordinal import Ordinal
+from diagnostics.wording import quoted
 
-FAMILIES: dict[str, Family] = {family.name: family for family in (Linear(), Logistic())}
+LINEAR, LOGISTIC = Linear(), Logistic()
+FAMILIES: dict[str, Family] = {
+    family.name: family
+    for family in (LINEAR, LOGISTIC, Probit(), Multinomial(), Ordinal(), Poisson(), NegativeBinomial())
+}
 
 
-def choose_family(requested: str | None, name: str, value: Value) -> Family:
+def choose_family(requested: str | None, name: str, value: Value, is_ordered: bool) -> Family:
     if isinstance(value, Labels):
         distinct = len(value.levels)
     else:
@@ -23,10 +30,5 @@ def choose_family(requested: str | None, name: str, value: Value) -> Family:
             raise unknown("family", requested, FAMILIES)
         return FAMILIES[requested]
     if distinct == 2:
-        return FAMILIES["logistic"]
-    if isinstance(value, Labels):
-        raise DiagnosticsError(
-            f"The outcome {quoted(name)} has {distinct:,} labels ({listing(map(quoted, value.levels))}). "
-            "Only numbers and two classes are handled."
-        )
-    return FAMILIES["linear"]
+        return LOGISTIC
+    return FAMILIES["ordinal" if is_ordered else "multinomial" if isinstance(value, Labels) else "linear"]

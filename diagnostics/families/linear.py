@@ -9,41 +9,30 @@ from scipy import linalg
 from diagnostics.arrays import Array
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.errors import DiagnosticsError
-from diagnostics.families.base import Family, Outcome
+from diagnostics.families.base import COMMON_CHECKS, Coding, Outcome, SingleIndex
 from diagnostics.wording import quoted
 
 
-class Linear(Family):
+class Linear(SingleIndex):
     name = "linear"
     title = "Linear regression"
-    checks = (
-        "multicollinearity",
-        "linearity",
-        "normality",
-        "heteroskedasticity",
-        "independence",
-        "influence",
-        "deviance",
-        "sample_size",
-        "missing_data",
-        "leakage",
-    )
-    estimators = ("ml", "wls", "ar1", "huber", "lad", "ridge")
+    checks = (*COMMON_CHECKS, "normality", "heteroskedasticity")
+    options = ("weights",)
+    estimators = ("ml", "wls", "ar1", "huber", "lad", "percentage", "tls", "ridge", "lasso", "elastic_net")
     has_scale = True
+    extra_parameters = 1
     link_name = "mean"
 
-    def encode(self, name: str, value: Value, event: object) -> Outcome:
-        if event is not None:
-            raise DiagnosticsError(
-                f"`event` needs an outcome with two values, and {quoted(name)} is fitted as a number."
-            )
+    def encode(self, name: str, value: Value, coding: Coding) -> Outcome:
         if not isinstance(value, Labels):
             return Outcome(name, value)
         if value.levels == ("False", "True"):
             return Outcome(name, value.codes.astype(float))
         raise DiagnosticsError(f"A linear model needs numbers, and {quoted(name)} holds labels.")
 
-    def maximise(self, y: Array, basis: Array, weights: Array | None, start: Array | None) -> tuple[Array, bool]:
+    def maximise(
+        self, y: Array, basis: Array, weights: Array | None, start: Array | None, offset: Array | None
+    ) -> tuple[Array, bool]:
         from statsmodels.regression.linear_model import OLS
 
         weighted = basis if weights is None else basis * weights[:, None]
@@ -59,6 +48,9 @@ class Linear(Family):
 
     def mean(self, eta: Array) -> Array:
         return eta
+
+    def link(self, mean: Array) -> Array:
+        return mean
 
     def working_weights(self, eta: Array) -> None:
         return None
@@ -79,7 +71,7 @@ class Linear(Family):
         return {"r2": 1 - deviance / null, "r2_adjusted": 1 - (deviance / df[1]) / (null / df[0])}
 
     def statsmodels_results(
-        self, y: pd.Series, x: pd.DataFrame, weights: Array | None, estimate: Array, root: Array
+        self, y: pd.Series, x: pd.DataFrame, weights: Array | None, offset: Array | None, estimate: Array, root: Array
     ) -> Any:
         from statsmodels.regression import linear_model
 

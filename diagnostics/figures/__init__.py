@@ -8,7 +8,7 @@ import matplotlib
 from matplotlib.axes import Axes
 
 from diagnostics.checks.case import Case
-from diagnostics.figures import design, linearity, residuals, style
+from diagnostics.figures import design, discrete, linearity, residuals, style
 from diagnostics.figures.sheet import Draw, Sheet
 from diagnostics.finding import Finding
 
@@ -23,7 +23,15 @@ class CheckFigures:
 def _of_residuals(
     main: Callable[[Case], Draw], look_for: str, sheets: Callable[[Case, bool], list[Sheet]]
 ) -> CheckFigures:
-    return CheckFigures(lambda case, _: main(case), look_for, lambda case, finding: sheets(case, finding.is_alarm))
+    def part(case: Case, finding: Finding) -> Case:
+        """Of several classes, the part that the verdict is about."""
+        return case.parts.get(finding._verdict.part or "", case)
+
+    return CheckFigures(
+        lambda case, finding: main(part(case, finding)),
+        look_for,
+        lambda case, finding: sheets(part(case, finding), finding.is_alarm),
+    )
 
 
 def _of_design(
@@ -50,6 +58,15 @@ FIGURES = {
     "goodness_of_fit": _of_residuals(
         lambda case: partial(residuals.binned_plot, case), "Points should stay in the band", residuals.fit_sheets
     ),
+    "overdispersion": _of_residuals(
+        lambda case: partial(discrete.mean_variance, case), "Points should follow the line", discrete.dispersion_sheets
+    ),
+    "zero_inflation": _of_residuals(
+        lambda case: partial(discrete.rootogram, case), "Bars should end near zero", discrete.zero_sheets
+    ),
+    "proportional_odds": CheckFigures(
+        lambda _, finding: discrete.slope_panels(finding)[0], "Slopes should be level", discrete.slope_sheets
+    ),
     "influence": _of_residuals(
         lambda case: partial(residuals.leverage_plot, case),
         "No row far out in a right corner",
@@ -68,7 +85,7 @@ FIGURES = {
     "separation": _of_design(
         design.separation_plot,
         "The classes should overlap",
-        "The two classes along the direction that tells them apart best. They should overlap; where only one class "
+        "The classes along the direction that tells them apart best. They should overlap; where only one class "
         "occurs, its risk is estimated as exactly 0 or 1.",
         lambda _: 6,
     ),
@@ -109,16 +126,23 @@ def has_figure(finding: Finding) -> bool:
     return finding.status != "skipped"
 
 
-def plot_finding(case: Case, finding: Finding, ax: Axes | None) -> Axes:
-    figures = FIGURES[finding.id]
+def on_axes(draw: Draw, ax: Axes | None) -> Axes:
+    """Draws on the user's axes in the user's style, or on a new pyplot figure in the report's."""
     with matplotlib.rc_context(style.RC if ax is None else {}):
         if ax is None:
             from matplotlib import pyplot
 
             ax = pyplot.subplots(figsize=(5, 3.3), dpi=130, layout="constrained")[1]
+        draw(ax)
+    return ax
+
+
+def plot_finding(case: Case, finding: Finding, ax: Axes | None) -> Axes:
+    def draw(ax: Axes) -> None:
         if has_figure(finding) or (finding.id == "independence" and finding.statistics):
-            figures.main(case, finding)(ax)
-            ax.set_title(f"{finding.title}: {finding.status}\n{figures.look_for}", loc="left")
+            FIGURES[finding.id].main(case, finding)(ax)
+            ax.set_title(f"{finding.title}: {finding.status}\n{FIGURES[finding.id].look_for}", loc="left")
         else:
             style.message(ax, f"{finding.title} was skipped.")
-    return ax
+
+    return on_axes(draw, ax)

@@ -7,6 +7,7 @@ from diagnostics.checks import leakage, multicollinearity
 from diagnostics.figures import style
 from diagnostics.figures.style import ORANGE
 from diagnostics.finding import Finding
+from diagnostics.model.classes import ClassModel
 
 
 def vif_plot(finding: Finding, ax: Axes, most: int = style.MOST_BARS, width: int = 30) -> None:
@@ -19,7 +20,7 @@ def vif_plot(finding: Finding, ax: Axes, most: int = style.MOST_BARS, width: int
 
 def separation_plot(finding: Finding, ax: Axes) -> None:
     model = finding._examined.model
-    y, separation = model.outcome.y, model.separation
+    y, separation = model.outcome.y if model.outcome.labels else model.outcome.y > 0, model.separation
     culprits = [axis for axis in model.design.axes if any(term.name in finding.terms for term in axis.terms)]
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, (2, len(y)))
     if culprits and separation and (not separation.jointly or not separation.complete):
@@ -29,16 +30,18 @@ def separation_plot(finding: Finding, ax: Axes) -> None:
             style.name_levels(ax, axis.groups.levels, room=60)
     else:
         # A diverged fit still points along a separating direction; only its scale is arbitrary.
-        eta = model.whole.eta
+        eta = model.joint.eta.mean(axis=1) if isinstance(model, ClassModel) else model.whole.eta
         x, name = (
             (np.sign(eta) * np.sqrt(np.abs(eta) / (np.abs(eta).max() or 1)), "Separating score")
             if separation
-            else (eta, "Fitted log-odds")
+            else (eta, f"Fitted {model.family.link_name}")
         )
-    certain = separation.rows if separation and not separation.complete else np.zeros(len(y), dtype=bool)
+    certain = (
+        separation.rows if separation and not separation.complete and not model.parts else np.zeros(len(y), dtype=bool)
+    )
     style.cloud(ax, x[~certain], (y + jitter[0])[~certain], style.BLUE)
     style.cloud(ax, x[certain], (y + jitter[0])[certain], ORANGE, "s")
-    style.name_rows(ax, model.outcome.labels, 16)
+    style.name_rows(ax, model.outcome.labels or ("zero", "above zero"), 16)
     style.label_axes(ax, name)
 
 

@@ -36,7 +36,7 @@ def glance(result: Result) -> Sheet | None:
 def forest(result: Result) -> Sheet | None:
     model, table = result._model, result.sensitivity
     table = table[(table["comparable"] == "fully") & table["estimate"].notna()]
-    slopes = list(model.coefficient_columns.items())
+    slopes = zip(model.layout.names, model.layout.columns, strict=True)
     # A continuous predictor's coefficient is shown per SD and an indicator's as it is, so that they share an axis.
     spans = {name: _span(model.design.x[:, column]) for name, column in slopes if column or not model.design.intercept}
     table = table[table.index.isin(list(spans))]

@@ -1,13 +1,17 @@
 """Figures of out-of-sample performance."""
 
+from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
 
+from diagnostics.arrays import Array
 from diagnostics.figures import style
 from diagnostics.figures.sheet import Sheet
 from diagnostics.figures.style import BLUE, GREY, ORANGE
+from diagnostics.prediction import curves
 from diagnostics.prediction.performance import Prediction
 from diagnostics.views.formats import heading
 
@@ -77,6 +81,38 @@ def observed_against_predicted(prediction: Prediction, ax: Axes) -> None:
     style.label_axes(ax, "Predicted", "Observed", "Observed against predicted")
 
 
+def _each_class(prediction: Prediction) -> Iterator[tuple[Array, Array, dict[str, Any]]]:
+    tested, labels = prediction._tested, prediction._model.outcome.labels
+    chances = (
+        tested.predicted if tested.predicted.ndim > 1 else np.column_stack([1 - tested.predicted, tested.predicted])
+    )
+    for k, (label, (colour, _, dash)) in enumerate(zip(labels, style.SERIES, strict=False)):
+        if 0 < np.mean(tested.y == k) < 1:
+            yield (
+                1.0 * (tested.y == k),
+                chances[:, k],
+                {"color": colour, "linestyle": dash, "label": " " + style.text(label, 14)},
+            )
+
+
+def roc_by_class(prediction: Prediction, ax: Axes) -> None:
+    for y, risk, look in _each_class(prediction):
+        curve = curves.roc(y, risk)
+        ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], **look)
+    if ax.lines:
+        ax.legend(loc="lower right", fontsize=6, labelspacing=0.15, borderaxespad=0)
+    style.diagonal(ax)
+    style.label_axes(ax, "1 − specificity", "Sensitivity", "ROC curves")
+
+
+def calibration_by_class(prediction: Prediction, ax: Axes) -> None:
+    for y, risk, look in _each_class(prediction):
+        curve = curves.calibration_curve(y, risk)
+        ax.plot(curve["predicted"], curve["observed"], marker=".", **look)
+    style.diagonal(ax)
+    style.label_axes(ax, "Predicted probability", "Observed frequency", "Calibration")
+
+
 def performance(prediction: Prediction) -> Sheet:
     learning = [] if prediction._optimism else [learning_curve]
     more = " More rows would help only while the learning curves are still apart." if len(learning) else ""
@@ -86,6 +122,12 @@ def performance(prediction: Prediction) -> Sheet:
             "Performance on test rows. The ROC and precision curves should rise above their dashed lines, which are "
             "chance; the calibration points should lie on theirs; the two classes' risks should lie apart; and the "
             "model is worth using at thresholds where its net benefit beats both acting on all and zero."
+        )
+    elif prediction._model.outcome.labels:
+        plots = [roc_by_class, calibration_by_class, *learning]
+        caption = (
+            "Performance on test rows, each class against the rest. The ROC curves should rise above the dashed line, "
+            "and the calibration curves should follow it."
         )
     else:
         plots = [observed_against_predicted, *learning]

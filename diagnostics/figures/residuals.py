@@ -16,11 +16,20 @@ from diagnostics.design.dependence import group_sums
 from diagnostics.figures import style
 from diagnostics.figures.sheet import Draw, Sheet
 from diagnostics.figures.style import BLUE, GREY, INK, ORANGE, PALE
+from diagnostics.model.core import Model
 from diagnostics.model.spread import FITTED
+from diagnostics.tables import quantile_residuals
 
 
 def quantile_plot(case: Case, ax: Axes) -> None:
-    z = raw_shape(case.fit).z
+    _normal_quantiles(raw_shape(case.fit).z, "Standardised residual", ax)
+
+
+def randomised_plot(model: Model, ax: Axes) -> None:
+    _normal_quantiles(np.sort(np.asarray(quantile_residuals(model))), "Quantile residual", ax)
+
+
+def _normal_quantiles(z: np.ndarray, name: str, ax: Axes) -> None:
     n = len(z)
     tail = np.geomspace(1, max(n // 2, 1), 300).round().astype(int)
     ranks = np.unique(
@@ -31,7 +40,7 @@ def quantile_plot(case: Case, ax: Axes) -> None:
     ax.fill_between(expected, low, high, color=PALE, linewidth=0)
     ax.plot(expected, expected, "--", color=INK, linewidth=0.8)
     ax.plot(expected, z[ranks - 1], "o", color=BLUE, markersize=3.5 if n < 60 else 2, markeredgewidth=0)
-    style.label_axes(ax, "Normal quantile", "Standardised residual")
+    style.label_axes(ax, "Normal quantile", name)
 
 
 def residual_histogram(case: Case, ax: Axes) -> None:

@@ -56,6 +56,5 @@ def _refitted(fit: Fit, counts: Array) -> Array | None:
         return None
     if fit.family.has_scale:
         return fit.gamma + np.linalg.solve(gram, fit.basis.matrix.T @ (weights * (fit.y - fit.eta)))
-    rows = np.repeat(np.arange(len(weights)), weights.astype(int))
-    gamma, converged = fit.family.maximise(fit.y[rows], fit.basis.matrix[rows], None, fit.gamma)
+    gamma, converged = fit.family.maximise(fit.y, fit.basis.matrix, weights, fit.gamma, fit.offset)
     return gamma if converged else None

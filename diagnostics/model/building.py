@@ -1,26 +1,32 @@
 """From a table and a specification to a fitted model."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from diagnostics import limits
 from diagnostics.arrays import Array
-from diagnostics.design.axes import Axis
 from diagnostics.design.dependence import Dependence
-from diagnostics.design.expressions import Labels
+from diagnostics.design.encoding import distinct
+from diagnostics.design.expressions import Labels, Value
+from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design, build_design
-from diagnostics.errors import DiagnosticsError
-from diagnostics.families import choose_family
-from diagnostics.model import covariance, estimators, imputation
-from diagnostics.model.bootstrap import bootstrap
+from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.families import LINEAR, choose_family
+from diagnostics.families.base import Coding, Family, Outcome, SeveralClasses
+from diagnostics.families.counts import KnownNegativeBinomial
+from diagnostics.linalg import orthonormalise
+from diagnostics.model import imputation
+from diagnostics.model.classes import ClassModel
 from diagnostics.model.core import Model
 from diagnostics.model.estimates import Estimates
-from diagnostics.model.firth import firth_estimates, firth_fit
 from diagnostics.model.fit import Fit
+from diagnostics.model.joint import JointFit
 from diagnostics.model.sample import Sample, choose_sample
-from diagnostics.model.separation import Separation, classes_overlap, find_separation
-from diagnostics.model.spread import find_spread
-from diagnostics.spec import Spec
+from diagnostics.model.selection import search
+from diagnostics.model.solving import Problem, solve
+from diagnostics.spec import FAMILY_OPTIONS, Spec
 from diagnostics.table import Table
 from diagnostics.threads import one_blas_thread
 from diagnostics.wording import count, listing, quoted
@@ -28,135 +34,161 @@ from diagnostics.wording import count, listing, quoted
 
 @one_blas_thread()
 def build_model(table: Table, spec: Spec) -> Model:
-    if spec.weights:
-        raise DiagnosticsError("`weights` is not handled yet.")
-    sample = choose_sample(table, spec)
-    design = build_design(table, sample.frame, sample.formula, spec.categorical)
+    sample = choose_sample(table.source or table, spec)
+    if spec.select is None:
+        return _fitted(sample, spec)
+    candidates = _fitted(sample, replace(spec, select=None, estimator="ml", covariance="classical", missing="drop"))
+    found = search(problem_of(candidates), spec)
+    # The rows stay those that all candidates were compared on.
+    formula = sample.formula.with_terms(term.factors for term in found.terms)
+    return replace(_fitted(replace(sample, formula=formula), spec), candidates=candidates, steps=found.steps)
+
+
+def _fitted(sample: Sample, spec: Spec) -> Model:
+    design = build_design(sample.table, sample.frame, sample.formula, spec.categorical)
+    family, outcome = _family_and_outcome(sample, design, spec)
+    layout = _layout(family, outcome, design, spec)
+    problem = _problem(sample, spec, family, design, layout, design.x, outcome.y, design.offset, sample.used)
+    _require_estimable(problem, sample)
+    solution = solve(problem, problem.fit(), outcome)
+    estimates = solution.estimates
+    if spec.missing == "impute" and sample.incomplete.any():
+        estimates = _imputed(problem, sample, outcome, solution.whole)
+    whole, fit = solution.whole, solution.fit
+    common: dict[str, Any] = {"spec": spec, "sample": sample, "outcome": outcome, "design": design, "layout": layout}
+    common |= {"dependence": problem.dependence, "separation": solution.separation, "estimates": estimates}
+    if isinstance(fit, JointFit):
+        plain = Fit.of(design.x, outcome.y, LINEAR, design.intercept)
+        return ClassModel(**common, family=fit.problem.family, whole=plain, fit=plain, joint=fit)
+    assert isinstance(whole, Fit)
+    if whole.rank == 0:
+        raise DiagnosticsError("Every predictor is zero in the rows used, and the model has no intercept.")
+    return Model(**common, family=whole.family, whole=whole, fit=fit)
+
+
+def _family_and_outcome(sample: Sample, design: Design, spec: Spec) -> tuple[Family, Outcome]:
     response = sample.formula.response
     value = design.encoding.value(response, sample.frame)
     if not isinstance(value, Labels) and value.ndim > 1:
         raise DiagnosticsError(f"The outcome must be one column, and {response.code} gives {value.shape[1]}.")
-    family = choose_family(spec.family, response.name, value)
+    levels, is_ordered = _levels(sample, spec, value)
+    implied = "poisson" if sample.formula.offset else None
+    family = choose_family(spec.family or implied, response.name, value, is_ordered)
+    given = [option for option in FAMILY_OPTIONS if getattr(spec, option) not in (None, ())]
+    for option in [*given, *["offset"] * bool(sample.formula.offset)]:
+        if option not in family.options:
+            hint = " For repeated rows give `frequencies`, and for successes `trials`." if option == "weights" else ""
+            raise DiagnosticsError(f"`{option}` does not go with the {family.name} family.{hint}")
     if spec.estimator not in family.estimators:
-        choices = listing(map(quoted, family.estimators), limit=10)
-        raise DiagnosticsError(f"A {family.name} model has the estimators {choices}, not {quoted(spec.estimator)}.")
-    outcome = family.encode(response.name, value, spec.event)
-    dependence = dependence_of(sample, spec, sample.used)
-    whole = Fit.of(design.x, outcome.y, family, design.intercept)
-    _require_estimable(whole, sample)
-    if spec.estimator == "wls":
-        whole = weighted_by_spread(whole, design.axes, dependence)
-    fit, separation, estimates = estimate(whole, design, spec, dependence)
-    if spec.missing == "impute" and sample.incomplete.any():
-        if spec.estimator not in ("ml", "firth") or spec.covariance == "bootstrap":
-            raise DiagnosticsError("missing='impute' goes with the estimators 'ml' and 'firth', and no bootstrap.")
-        x, y, rows = imputation.incomplete_design(sample, design, outcome, imputation.imputable_rows(sample, spec))
-        related = dependence_of(sample, spec, rows)
-        estimates = imputation.pooled(whole, x, y, lambda each: estimate(each, design, spec, related)[2], spec.seed)
-    return Model(spec, sample, family, outcome, design, dependence, whole, fit, separation, estimates)
+        choices = listing(map(quoted, family.estimators), limit=12)
+        raise DiagnosticsError(f"The {family.name} family has the estimators {choices}, not {quoted(spec.estimator)}.")
+    if spec.theta is not None:
+        if not spec.theta > 0:
+            raise DiagnosticsError(f"`theta` must be above zero, not {spec.theta}.")
+        family = KnownNegativeBinomial(1 / spec.theta)
+    return family, family.encode(response.name, value, Coding(spec.event, levels, spec.reference))
 
 
-def dependence_of(sample: Sample, spec: Spec, rows: Array) -> Dependence:
-    return Dependence.of(
-        *(sample.table.frame[name].iloc[rows] if name else None for name in (spec.cluster, spec.order))
+def _levels(sample: Sample, spec: Spec, value: Value) -> tuple[tuple[str, ...] | None, bool]:
+    """The outcome's classes in the order that the user or the file gave, and whether that order is a ranking."""
+    response = sample.formula.response
+    if spec.levels:
+        present = Labels.of(value).levels
+        if unlisted := [level for level in present if level not in spec.levels]:
+            raise DiagnosticsError(
+                f"`levels` lacks {listing(map(quoted, unlisted))}, which {quoted(response.name)} holds."
+            )
+        return tuple(level for level in spec.levels if level in present), True
+    if not isinstance(value, Labels) or not response.is_column:
+        return None, False
+    column = sample.frame[response.name]
+    if column.dtype.kind in "iuf":
+        return value.levels, False
+    chosen = response.name in sample.table.ordered
+    return (value.levels, bool(column.cat.ordered)) if chosen else (None, False)
+
+
+def _layout(family: Family, outcome: Outcome, design: Design, spec: Spec) -> Layout:
+    if not isinstance(family, SeveralClasses):
+        return design.layout
+    if not design.intercept:
+        raise DiagnosticsError(
+            f"A model of the {family.name} family needs its intercepts; leave '- 1' out of the formula."
+        )
+    terms = {term.name: term for term in design.terms}
+    for name in spec.nonproportional:
+        if name not in terms:
+            raise unknown("term", name, terms)
+    layout = family.layout(
+        outcome, design.names, [column for name in spec.nonproportional for column in terms[name].columns]
     )
+    limits.require_within(
+        len(layout.names), limits.DESIGN_COLUMNS, "The model", "coefficients", "Merge classes or levels."
+    )
+    return replace(layout, names=distinct(list(layout.names)))
 
 
-def _require_estimable(fit: Fit, sample: Sample) -> None:
-    if fit.rank == 0:
-        raise DiagnosticsError("Every predictor is zero in the rows used, and the model has no intercept.")
-    if fit.df_resid < 1:
+def _problem(
+    sample: Sample,
+    spec: Spec,
+    family: Family,
+    design: Design,
+    layout: Layout,
+    x: Array,
+    y: Array,
+    offset: Array | None,
+    rows: Array,
+) -> Problem:
+    """`rows` says which of the table's rows `x` holds."""
+    table = sample.table
+    cluster, order = (table.frame[name].iloc[rows] if name else None for name in (spec.cluster, spec.order))
+    dependence = Dependence.of(cluster, order)
+    if spec.trials and cluster is None and table.origin is not None:
+        # The trials of one row may be related, which is what overdispersion means for proportions.
+        dependence = replace(dependence, cluster=np.unique(table.origin[rows], return_inverse=True)[1])
+    prior = table.frame[spec.weights].to_numpy(dtype=float)[rows] if spec.weights else None
+    return Problem(spec, family, design, layout, x, y, offset, prior, dependence)
+
+
+def problem_of(model: Model, incomplete: bool = False) -> Problem:
+    """The model's rows, ready to be refitted; with `incomplete`, also those that lack only predictors, as NaN."""
+    sample, design = model.sample, model.design
+    x, y, offset, rows = design.x, model.outcome.y, design.offset, np.flatnonzero(sample.used)
+    if incomplete:
+        x, y, offset, rows = imputation.incomplete_design(sample, design, model.outcome, model.spec)
+    return _problem(sample, model.spec, model.family, design, model.layout, x, y, offset, rows)
+
+
+def _imputed(problem: Problem, sample: Sample, outcome: Outcome, complete: Fit | JointFit) -> Estimates:
+    spec, design = problem.spec, problem.design
+    if spec.estimator not in ("ml", "firth") or spec.covariance == "bootstrap":
+        raise DiagnosticsError("missing='impute' goes with the estimators 'ml' and 'firth', and no bootstrap.")
+    x, y, offset, rows = imputation.incomplete_design(sample, design, outcome, spec)
+    wide = _problem(sample, spec, problem.family, design, problem.layout, x, y, offset, rows)
+    basis = complete.basis if isinstance(complete, Fit) else complete.problem.basis
+    # The outcome must be in the imputation model, in the form in which the predictors are about linear in it.
+    if len(outcome.labels) > 2:
+        informants = 1.0 * (y[:, None] == np.arange(1, len(outcome.labels)))
+    elif problem.family.has_scale or outcome.labels:
+        informants = y[:, None]
+    else:
+        informants = np.column_stack([y, np.log1p(y), *([] if offset is None else [offset])])
+    analyses = []
+    for completed in imputation.completed_designs(x, informants, basis.kept[int(design.intercept) :], spec.seed):
+        each = replace(wide, x=completed).only(basis.kept.tolist())
+        analyses.append(solve(each, each.fit(), outcome).estimates)
+    if any(np.isnan(analysis.estimate[problem.layout.of_columns(basis.kept)]).any() for analysis in analyses):
+        raise DiagnosticsError("The imputed data sets have no finite estimates. Use estimator='firth' as well.")
+    method = f"{len(analyses)} imputations of {len(y):,} rows, pooled by Rubin's rules; {analyses[0].method}"
+    return replace(imputation.rubin(analyses), method=method, details={"imputations": len(analyses), "rows": len(y)})
+
+
+def _require_estimable(problem: Problem, sample: Sample) -> None:
+    rows, width = problem.x.shape
+    if rows <= width and rows <= len(orthonormalise(problem.x, None, problem.design.intercept).kept):
         lost = int(sample.incomplete.sum())
         cause = f" ({count(lost, 'more row')} with missing values could not be used)" if lost else ""
         raise DiagnosticsError(
-            f"The model has {count(fit.x.shape[1], 'coefficient')} and only {count(fit.n, 'row')}{cause}. "
+            f"The model has {count(width, 'coefficient')} and only {count(rows, 'row')}{cause}. "
             "It needs more rows than coefficients: choose fewer predictors."
         )
-
-
-def weighted_by_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Fit:
-    """Feasible weighted least squares. The second round sees residuals that the wide rows no longer distort."""
-    for _ in range(2):
-        by_row = find_spread(fit, axes, dependence).by_row
-        if by_row is None:
-            break
-        fit = fit.reweighted(by_row**-2 / np.mean(by_row**-2))
-    return fit
-
-
-def estimate(
-    whole: Fit, design: Design, spec: Spec, dependence: Dependence
-) -> tuple[Fit, Separation | None, Estimates]:
-    """The fit to check, any separation, and the estimates that the specification asks for."""
-    separation, fit = find_separation(whole, design) if whole.family.is_binary else (None, whole)
-    if spec.estimator not in ("ml", "wls"):
-        if spec.covariance != "classical":
-            raise DiagnosticsError(
-                f"estimator={quoted(spec.estimator)} has its own standard errors; omit `covariance`."
-            )
-        if spec.estimator == "firth" or separation:
-            fit = firth_fit(whole)
-        return fit, separation, _alternative(fit, separation, spec, dependence)
-    if separation and separation.complete:
-        nothing = np.full(whole.x.shape[1], np.nan)
-        return fit, separation, Estimates.wald(nothing, nothing[:, None], np.inf, "no finite estimates exist")
-    if not fit.converged:
-        raise DiagnosticsError(
-            "The fit does not converge, although no predictor separates the outcome. "
-            "Look for extreme values in the predictors, or try estimator='firth'."
-        )
-    estimates = _with_covariance(fit, spec, dependence)
-    if spec.estimator == "wls":
-        estimates = replace(estimates, method=f"least squares weighted by the estimated spread, {estimates.method}")
-    if separation:
-        blank = np.where(separation.diverged, np.nan, 1.0)
-        parts = ("estimate", "p_value", "conf_low", "conf_high")
-        estimates = replace(estimates, **{part: getattr(estimates, part) * blank for part in parts})
-    if fit.is_exact:
-        # With no error left, a test would compare rounding errors.
-        estimates = replace(estimates, p_value=estimates.p_value * np.nan)
-    return fit, separation, estimates
-
-
-def point_estimates(fit: Fit, spec: Spec, dependence: Dependence) -> Array:
-    """Only the coefficients, for a refit to some of the rows. Where those rows separate, Firth's stand in."""
-    if fit.family.is_binary and spec.estimator != "ridge" and (spec.estimator == "firth" or not classes_overlap(fit)):
-        return firth_fit(fit).coefficients
-    if spec.estimator in ("ml", "wls") or (fit.is_exact and spec.estimator != "ridge"):
-        return fit.coefficients
-    return _alternative(fit, None, spec, dependence).estimate
-
-
-def _alternative(fit: Fit, separation: Separation | None, spec: Spec, dependence: Dependence) -> Estimates:
-    match spec.estimator:
-        case "firth":
-            return firth_estimates(fit, separation.diverged if separation else np.zeros(fit.x.shape[1], dtype=bool))
-        case "huber":
-            return estimators.huber(fit)
-        case "lad":
-            return estimators.least_absolute_deviations(fit)
-        case "ar1":
-            return estimators.ar1(fit, dependence)
-    return estimators.ridge(fit, spec.seed)
-
-
-def _with_covariance(fit: Fit, spec: Spec, dependence: Dependence) -> Estimates:
-    match spec.covariance:
-        case "HC3":
-            return Estimates.of_fit(fit, covariance.hc3(fit), fit.df_inference, "HC3 robust standard errors")
-        case "cluster":
-            if dependence.cluster is None:
-                raise DiagnosticsError("covariance='cluster' needs `cluster`.")
-            clusters = int(dependence.cluster.max()) + 1
-            method = f"cluster-robust standard errors ({clusters:,} clusters)"
-            return Estimates.of_fit(fit, covariance.clustered(fit, dependence.cluster), clusters - 1, method)
-        case "newey_west":
-            if dependence.time is None:
-                raise DiagnosticsError("covariance='newey_west' needs `order`.")
-            lags = covariance.newey_west_lags(fit, dependence.time)
-            method = f"Newey-West standard errors ({count(lags, 'lag')})"
-            root = covariance.newey_west(fit, dependence.time)
-            return Estimates.of_fit(fit, root, fit.df_inference, method, details={"lags": lags})
-        case "bootstrap":
-            return bootstrap(fit, dependence.cluster, spec.seed)
-    return Estimates.of_fit(fit, covariance.classical(fit), fit.df_inference, "classical standard errors")

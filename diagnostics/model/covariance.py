@@ -38,20 +38,25 @@ def clustered(fit: Fit, clusters: Array) -> Array:
     return fit.root @ matrix_root(correction * sums.T @ sums)
 
 
-def newey_west_lags(fit: Fit, time: Array) -> int:
+def newey_west_lags(residuals: Array, time: Array) -> int:
     """Andrews's (1991) bandwidth for an AR(1) series, and at least Newey and West's rule of thumb."""
-    series = group_sums(fit.residuals, time)
+    series = group_sums(residuals, time)
     rho = np.clip(series[1:] @ series[:-1] / max(series @ series, 1e-300), -0.97, 0.97)
     plug_in = 1.1447 * (4 * rho**2 / (1 - rho**2) ** 2 * len(series)) ** (1 / 3)
     return int(min(max(plug_in, 4 * (len(series) / 100) ** (2 / 9)), max(len(series) // 3, 1)))
 
 
-def newey_west(fit: Fit, time: Array) -> Array:
-    """As sandwich::NeweyWest without prewhitening. Rows at one time are summed, after Driscoll and Kraay."""
+def long_run_root(scores: Array, time: Array, lags: int) -> Array:
+    """Rows at one time are summed, after Driscoll and Kraay."""
     from statsmodels.stats.sandwich_covariance import S_hac_simple
 
-    sums = group_sums(fit.q * fit.residuals[:, None], time)
-    return fit.root @ matrix_root(S_hac_simple(sums, nlags=newey_west_lags(fit, time)) * fit.n / fit.df_resid)
+    return matrix_root(S_hac_simple(group_sums(scores, time), nlags=lags))
+
+
+def newey_west(fit: Fit, time: Array) -> Array:
+    """As sandwich::NeweyWest without prewhitening, and with its adjustment for the sample size."""
+    root = long_run_root(fit.q * fit.residuals[:, None], time, newey_west_lags(fit.residuals, time))
+    return fit.root @ root * np.sqrt(fit.n / fit.df_resid)
 
 
 def error_ratios(fit: Fit, root: Array) -> Array:

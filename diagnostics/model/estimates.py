@@ -1,7 +1,7 @@
 """Coefficients with their uncertainty, whichever method made them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ LEVEL = 0.95
 
 @dataclass(frozen=True, eq=False)
 class Estimates:
-    """Arrays run over all design columns, with NaN where there is no estimate."""
+    """Arrays run over all coefficients, with NaN where there is no estimate."""
 
     estimate: Array
     root: Array
@@ -47,6 +47,11 @@ class Estimates:
         placed[fit.basis.kept] = root
         estimate = fit.coefficients if gamma is None else fit.spread_out(fit.basis.transform @ gamma)
         return cls.wald(estimate, placed, df, method, **more)
+
+    def without(self, diverged: Array) -> "Estimates":
+        blank = np.where(diverged, np.nan, 1.0)
+        parts = ("estimate", "p_value", "conf_low", "conf_high")
+        return replace(self, **{part: getattr(self, part) * blank for part in parts})
 
     @property
     def std_error(self) -> Array:

@@ -9,10 +9,13 @@ from scipy import optimize
 from diagnostics.arrays import Array
 from diagnostics.design.dependence import Dependence
 from diagnostics.errors import DiagnosticsError
+from diagnostics.linalg import weighted_gram
 from diagnostics.model.covariance import classical, matrix_root
 from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit
-from diagnostics.wording import fixed, number
+from diagnostics.wording import fixed
+
+TLS_RESAMPLES = 199
 
 
 def _standardised(fit: Fit) -> tuple[Array, Array, float]:
@@ -85,41 +88,24 @@ def ar1(fit: Fit, dependence: Dependence) -> Estimates:
     )
 
 
-def ridge(fit: Fit, seed: int) -> Estimates:
-    """Ridge regression on standardised columns, with the penalty chosen by cross-validation."""
-    from sklearn.linear_model import LogisticRegressionCV, RidgeCV
-    from sklearn.model_selection import StratifiedKFold
-
+def total_least_squares_slopes(fit: Fit, counts: Array) -> Array:
+    """Orthogonal regression: every column is taken to have an error of the same variance, in its own units."""
     slopes = fit.basis.kept[int(fit.intercept) :]
-    if len(slopes) == 0:
-        raise DiagnosticsError("Ridge regression needs a predictor.")
-    x, y = fit.x[fit.active][:, slopes], fit.y[fit.active]
-    centre, spread = x.mean(axis=0) * fit.intercept, np.where(x.std(axis=0) > 0, x.std(axis=0), 1)
-    penalties = np.geomspace(1e-3, 10 * len(y), 25)
-    with warnings.catch_warnings(action="ignore"):
-        if fit.family.is_binary:
-            rarer = int(fit.family.units_per_parameter(y)[0])
-            if rarer < 3:
-                raise DiagnosticsError(
-                    "Ridge regression needs at least three rows in each class to choose its penalty."
-                )
-            folds = StratifiedKFold(min(5, rarer), shuffle=True, random_state=seed)
-            learner = LogisticRegressionCV(
-                Cs=1 / penalties[::-1],
-                cv=folds,
-                scoring="neg_log_loss",
-                solver="newton-cholesky",
-                fit_intercept=fit.intercept,
-            ).fit((x - centre) / spread, y)
-            penalty = 1 / float(np.ravel(learner.C_)[0])
-        else:
-            weights = None if fit.prior is None else fit.prior[fit.active]
-            learner = RidgeCV(penalties, fit_intercept=fit.intercept).fit((x - centre) / spread, y, weights)
-            penalty = float(learner.alpha_)
+    data = np.column_stack([fit.x[:, slopes], fit.y])
+    centre = counts @ data / counts.sum() * fit.intercept
+    normal = np.linalg.eigh(weighted_gram(data - centre, counts))[1][:, 0]
     estimate = np.full(fit.x.shape[1], np.nan)
-    estimate[slopes] = np.ravel(learner.coef_) / spread
-    if fit.intercept:
-        estimate[0] = np.ravel(learner.intercept_)[0] - estimate[slopes] @ centre
-    # The estimates are biased on purpose, so standard errors would mislead.
-    method = f"ridge regression (penalty {number(penalty)}, by cross-validation), which gives no intervals"
-    return Estimates.wald(estimate, np.full((len(estimate), 1), np.nan), np.inf, method, details={"penalty": penalty})
+    estimate[slopes] = -normal[:-1] / (normal[-1] or np.nan)
+    estimate[: int(fit.intercept)] = centre[-1] - estimate[slopes] @ centre[:-1]
+    return estimate
+
+
+def total_least_squares(fit: Fit, seed: int) -> Estimates:
+    if fit.prior is not None:
+        raise DiagnosticsError("Total least squares does not go with `weights`.")
+    rng, rank = np.random.default_rng(seed), np.argsort(fit.canonical_order)
+    resamples = (np.bincount(rng.integers(fit.n, size=fit.n), minlength=fit.n)[rank] for _ in range(TLS_RESAMPLES))
+    draws = np.array([total_least_squares_slopes(fit, 1.0 * counts) for counts in resamples])
+    root = (draws - draws.mean(axis=0)).T / np.sqrt(TLS_RESAMPLES - 1)
+    estimate = total_least_squares_slopes(fit, np.ones(fit.n))
+    return Estimates.wald(estimate, root, fit.df_resid, "total least squares, with bootstrap standard errors")

@@ -1,4 +1,4 @@
-"""Firth's (1993) penalised logistic regression, with the profile intervals and tests of R's logistf."""
+"""Firth's (1993) penalised likelihood (Jeffreys's prior), with the profile intervals and tests of R's logistf."""
 
 from collections import deque
 from dataclasses import replace
@@ -21,14 +21,19 @@ MOST_ITERATIONS = 500
 class _Penalised:
     """The log-likelihood plus half the log determinant of the information, in an orthonormal basis."""
 
-    def __init__(self, basis: Array, y: Array) -> None:
-        self.basis, self.y = basis, y
+    def __init__(self, fit: Fit) -> None:
+        self.family, self.basis, self.y = fit.family, fit.basis.matrix[fit.active], fit.y[fit.active]
+        self.offset = 0.0 if fit.offset is None else fit.offset[fit.active]
 
+    def _weights(self, eta: Array) -> Array:
+        return np.maximum(np.asarray(self.family.working_weights(eta)), 1e-300)
+
+    @np.errstate(over="ignore", invalid="ignore")
     def at(self, gamma: Array) -> tuple[float, Array, Array]:
         """Its value, its gradient, and the information of the augmented data."""
-        eta = self.basis @ gamma
-        risk = special.expit(eta)
-        weights = risk * special.expit(-eta)
+        eta = self.basis @ gamma + self.offset
+        weights = self._weights(eta)
+        score = self.basis.T @ (np.sqrt(weights) * self.family.pearson(self.y, eta))
         # Rows that are predicted with certainty carry no information, and under separation they are most rows.
         rows = weights > 1e-18 * weights.max()
         basis, weights = (self.basis, weights) if rows.all() else (self.basis[rows], weights[rows])
@@ -37,8 +42,10 @@ class _Penalised:
         except np.linalg.LinAlgError:
             return -np.inf, gamma, np.eye(len(gamma))
         leverage = weights * row_norms_squared(basis @ np.linalg.inv(root).T)
-        value = special.log_expit((2 * self.y - 1) * eta).sum() + np.log(np.diag(root)).sum()
-        gradient = self.basis.T @ (self.y - risk) + basis.T @ (leverage * (0.5 - risk[rows]))
+        value = np.log(np.diag(root)).sum() - self.family.unit_deviance(self.y, eta).sum() / 2
+        # The log of a weight is so smooth in the linear predictor that a central difference has ten digits.
+        slope = np.log(self._weights(eta[rows] + 1e-5) / self._weights(eta[rows] - 1e-5)) / 2e-5
+        gradient = score + basis.T @ (leverage * slope / 2)
         return float(value), gradient, weighted_gram(basis, weights * (1 + leverage))
 
     def climb(self, gamma: Array, direction: Array | None = None) -> tuple[Array, float, float]:
@@ -80,8 +87,11 @@ class _Penalised:
 
 def firth_fit(fit: Fit) -> Fit:
     """The fit with Firth's coefficients in place of its own."""
-    start = fit.gamma if fit.converged else np.zeros(fit.rank)
-    gamma, value, _ = _Penalised(fit.basis.matrix[fit.active], fit.y[fit.active]).climb(start)
+    null = fit.family.link(np.array((fit.y.sum() + 0.5) / (len(fit.y) + 1))) - (
+        0 if fit.offset is None else fit.offset.mean()
+    )
+    start = fit.gamma if fit.converged else fit.basis.matrix.sum(axis=0) * null
+    gamma, value, _ = _Penalised(fit).climb(start)
     if not np.isfinite(value):
         raise DiagnosticsError("Firth's fit does not converge on these data.")
     return replace(fit, gamma=gamma, converged=True)
@@ -89,7 +99,7 @@ def firth_fit(fit: Fit) -> Fit:
 
 def firth_estimates(fit: Fit, doubtful: Array) -> Estimates:
     """`fit` holds Firth's coefficients; `doubtful` masks the columns whose Wald intervals would be worst."""
-    penalised = _Penalised(fit.basis.matrix, fit.y)
+    penalised = _Penalised(fit)
     top, _, information = penalised.at(fit.gamma)
     inverse_root = linalg.inv(linalg.cholesky(information))
     affordable = PROFILE_BUDGET / (fit.n * fit.rank**2)

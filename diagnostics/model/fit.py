@@ -1,6 +1,6 @@
 """One fit, in arrays. Everything that the checks need comes from its factorisation in closed form."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -8,11 +8,12 @@ from scipy import linalg
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.families.base import Family
+from diagnostics.families.base import SingleIndex
 from diagnostics.linalg import Basis, orthonormalise, row_norms_squared, weighted_gram
 
 # A row with more leverage than this fixes a coefficient by itself, and its residual says nothing.
 FULL_LEVERAGE = 1 - 1e-8
+MOST_ALTERNATIONS = 30
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Test:
 class Fit:
     x: Array
     y: Array
-    family: Family
+    family: SingleIndex
     intercept: bool
     prior: Array | None
     """Prior weights. A row that is set aside has weight 0 and keeps its place, so all fits line up."""
@@ -44,31 +45,55 @@ class Fit:
     gamma: Array
     """The coefficients of the basis."""
     converged: bool
+    offset: Array | None = None
 
     @classmethod
     def of(
-        cls, x: Array, y: Array, family: Family, intercept: bool, prior: Array | None = None, start: Array | None = None
+        cls,
+        x: Array,
+        y: Array,
+        family: SingleIndex,
+        intercept: bool,
+        prior: Array | None = None,
+        start: Array | None = None,
+        offset: Array | None = None,
     ) -> "Fit":
         """`start` is a guess at the linear predictor."""
         basis = orthonormalise(x, prior, intercept)
-        gamma, converged = np.zeros(0), True
-        if len(basis.kept):
-            guess = None if start is None else basis.matrix.T @ (start if prior is None else prior * start)
-            gamma, converged = family.maximise(y, basis.matrix, prior, guess)
-            if not converged and guess is not None:
-                gamma, converged = family.maximise(y, basis.matrix, prior, None)
-        return cls(x, y, family, intercept, prior, basis, gamma, converged)
+        guess = None
+        if start is not None and not family.has_scale:
+            own = start if offset is None else start - offset
+            guess = basis.matrix.T @ (own if prior is None else np.where(prior > 0, prior * own, 0))
+        return cls(x, y, family, intercept, prior, basis, np.zeros(0), True, offset)._maximised(family, guess)
 
-    def on(self, x: Array) -> "Fit":
+    def _maximised(self, family: SingleIndex, guess: Array | None) -> "Fit":
+        if len(self.basis.kept) == 0:
+            return self
+        gamma, converged = family.maximise(self.y, self.basis.matrix, self.prior, guess, self.offset)
+        if not converged and guess is not None:
+            return self._maximised(family, None)
+        return replace(self, family=family, gamma=gamma, converged=converged)
+
+    def settled(self, family: SingleIndex | None = None) -> "Fit":
+        """Under `family`, with its dispersion estimated too. Other refits keep the dispersion as it is."""
+        fit, family = self, family or self.family
+        for _ in range(MOST_ALTERNATIONS if family.extra_parameters and not family.has_scale else 0):
+            family = family.with_dispersion(fit.y[fit.active], fit.eta[fit.active])
+            before, fit = fit, fit._maximised(family, fit.gamma)
+            if not fit.converged or (before is not self and np.abs(fit.gamma - before.gamma).max(initial=0) < 1e-7):
+                break
+        return fit
+
+    def on(self, x: Array, cold: bool = False) -> "Fit":
         """The same rows with other columns."""
-        return Fit.of(x, self.y, self.family, self.intercept, self.prior, self.eta)
+        return Fit.of(x, self.y, self.family, self.intercept, self.prior, None if cold else self.eta, self.offset)
 
     def plus(self, *columns: Array) -> "Fit":
-        return self.on(np.asfortranarray(np.column_stack([self.x, *columns]))) if columns else self
+        return self.on(np.vstack([self.x.T, *(column.T for column in columns)]).T) if columns else self
 
     def reweighted(self, factors: Array) -> "Fit":
         prior = factors if self.prior is None else self.prior * factors
-        return Fit.of(self.x, self.y, self.family, self.intercept, prior, self.eta)
+        return Fit.of(self.x, self.y, self.family, self.intercept, prior, self.eta, self.offset)
 
     def without(self, rows: Array) -> "Fit":
         factors = np.ones(len(self.y))
@@ -97,7 +122,7 @@ class Fit:
 
     @cached_property
     def eta(self) -> Array:
-        return self.basis.matrix @ self.gamma
+        return self.basis.matrix @ self.gamma + (0 if self.offset is None else self.offset)
 
     @cached_property
     def mean(self) -> Array:

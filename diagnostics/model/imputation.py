@@ -1,7 +1,6 @@
 """Multiple imputation of missing predictors, pooled by Rubin's rules."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -9,10 +8,8 @@ from diagnostics.arrays import Array
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.design.formula import Factor
 from diagnostics.design.matrix import Design
-from diagnostics.errors import DiagnosticsError
 from diagnostics.families.base import Outcome
 from diagnostics.model.estimates import Estimates
-from diagnostics.model.fit import Fit
 from diagnostics.model.sample import Sample
 from diagnostics.progress import track
 from diagnostics.spec import Spec
@@ -23,14 +20,20 @@ LARGE_DESIGN, IMPUTATIONS_IF_LARGE = 2_000_000, 5
 
 def imputable_rows(sample: Sample, spec: Spec) -> Array:
     """A mask of the table's rows that lack only predictors. A row without its outcome adds nothing."""
-    needed = [*sample.formula.response.variables, *spec.roles]
+    needed = [*sample.formula.response.variables, *sample.formula.offset_variables, *spec.roles]
     return ~np.logical_or.reduce(
         [sample.set_aside, *(sample.missing[name] for name in needed if name in sample.missing)]
     )
 
 
-def incomplete_design(sample: Sample, design: Design, outcome: Outcome, rows: Array) -> tuple[Array, Array, Array]:
-    """The design, with NaN where a predictor is missing, and the outcome. Rows with an unseen level are left out."""
+def incomplete_design(
+    sample: Sample, design: Design, outcome: Outcome, spec: Spec
+) -> tuple[Array, Array, Array | None, Array]:
+    """The design with NaN where a predictor is missing, the outcome, the offset, and the rows' positions.
+
+    Rows with a level that the complete rows lack are left out.
+    """
+    rows = imputable_rows(sample, spec)
     frame = sample.table.frame[list(sample.columns)][rows]
     values: dict[Factor, Value] = {}
     gaps: dict[Factor, Array] = {}
@@ -51,14 +54,14 @@ def incomplete_design(sample: Sample, design: Design, outcome: Outcome, rows: Ar
         x[np.ix_(np.logical_or.reduce([gaps[factor] for factor in term.factors]), term.columns)] = np.nan
     y = outcome.encode(design.encoding.value(sample.formula.response, frame))
     known &= ~np.isnan(y)
-    return x[known], y[known], np.flatnonzero(rows)[known]
+    return x[known], y[known], design.encoding.offset(frame[known]), np.flatnonzero(rows)[known]
 
 
-def completed_designs(x: Array, y: Array, columns: Array, seed: int) -> Iterator[Array]:
+def completed_designs(x: Array, informants: Array, columns: Array, seed: int) -> Iterator[Array]:
     """Draws the missing cells of `columns` from a joint normal model of them and the outcome."""
     from statsmodels.imputation.bayes_mi import BayesGaussMI
 
-    data = np.column_stack([x[:, columns], y])
+    data = np.column_stack([x[:, columns], informants])
     centre, spread = np.nanmean(data, axis=0), np.nanstd(data, axis=0)
     spread[spread == 0] = 1
     data = (data - centre) / spread
@@ -74,23 +77,9 @@ def completed_designs(x: Array, y: Array, columns: Array, seed: int) -> Iterator
         sampler.update()
         if step > BURN_IN and (step - BURN_IN) % THINNING == 0:
             completed = np.nan_to_num(x)
-            drawn = (sampler.data * spread + centre)[np.argsort(order), :-1]
+            drawn = (sampler.data * spread + centre)[np.argsort(order), : len(columns)]
             completed[:, columns] = np.where(np.isnan(x[:, columns]), drawn, x[:, columns])
             yield completed
-
-
-def pooled(fit: Fit, x: Array, y: Array, estimate: Callable[[Fit], Estimates], seed: int) -> Estimates:
-    """`fit` is that of the complete rows, and `estimate` analyses one completed data set."""
-    kept = fit.basis.kept
-    analyses = []
-    for completed in completed_designs(x, y, kept[int(fit.intercept) :], seed):
-        completed[:, np.setdiff1d(np.arange(x.shape[1]), kept)] = 0
-        analyses.append(estimate(Fit.of(completed, y, fit.family, fit.intercept)))
-    if any(np.isnan(analysis.estimate[kept]).any() for analysis in analyses):
-        raise DiagnosticsError("The imputed data sets have no finite estimates. Use estimator='firth' as well.")
-    result = rubin(analyses)
-    method = f"{len(analyses)} imputations of {len(y):,} rows, pooled by Rubin's rules; {analyses[0].method}"
-    return replace(result, method=method, details={"imputations": len(analyses), "rows": len(y)})
 
 
 def rubin(analyses: list[Estimates]) -> Estimates:

@@ -1,9 +1,13 @@
-"""Prediction intervals for a linear model."""
+"""Intervals for a new observation."""
+
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
 from diagnostics import tails
 from diagnostics.arrays import Array
+from diagnostics.families.counts import Counts
 from diagnostics.model.fit import Fit
 
 
@@ -21,3 +25,15 @@ def prediction_interval(
     else:
         ends = np.array([-1, 1]) * tails.t_quantile((1 + level) / 2, max(fit.df_resid, 1))
     return mean[:, None] + error[:, None] * ends
+
+
+def count_interval(fit: Fit, eta: Array, variance: Array, level: float, details: Mapping[str, Any]) -> Array:
+    """Quantiles of a new count. Uncertainty in the mean adds to the dispersion."""
+    from scipy.stats import nbinom
+
+    assert isinstance(fit.family, Counts)
+    share = details.get("zero_share", 0.0)
+    alpha = details.get("alpha", fit.family.alpha) + np.nan_to_num(variance) + 1e-9
+    chance = 1 / (1 + alpha * fit.family.mean(eta) / (1 - share))
+    tails_at = np.maximum((np.array([1 - level, 1 + level]) / 2 - share) / (1 - share), 1e-300)
+    return np.maximum(nbinom.ppf(tails_at, 1 / alpha[:, None], chance[:, None]), 0)

@@ -11,6 +11,7 @@ from diagnostics.design.expressions import Labels, column_value
 from diagnostics.design.matrix import Design
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model.core import Model
+from diagnostics.model.weighting import expanded
 from diagnostics.reading import load
 from diagnostics.reading.options import ReadOptions
 from diagnostics.table import is_labels
@@ -22,8 +23,18 @@ def new_table(model: Model, data: Any, with_outcome: bool = False) -> pd.DataFra
     old = model.sample.table
     is_file = isinstance(data, str | os.PathLike)
     options = {name: old.read_options[name] for name in ("decimal", "na", "dayfirst") if name in old.read_options}
+    data = old.prepare(data) if old.prepare and not is_file else data
     table = load(data if is_file or not isinstance(data, dict) else _one_or_more_rows(data), ReadOptions.of(**options))
-    roles = [*model.formula.response.variables] * with_outcome
+    roles = [*model.formula.offset_variables, *model.formula.response.variables * with_outcome]
+    roles += [model.spec.weights] if model.spec.weights and model.spec.weights in table.frame else []
+    if with_outcome and (model.spec.frequencies or model.spec.trials):
+        wanted = (*model.formula.variables, str(model.spec.frequencies or model.spec.trials))
+        table = expanded(
+            table,
+            model.spec,
+            model.formula.response,
+            tuple(name for name in wanted if table.column(name, True) is not None),
+        )
     columns = {}
     for name in (column for variable in (*model.formula.predictors, *roles) for column in old.columns_behind(variable)):
         was_labels = is_labels(old.frame[name])

@@ -1,7 +1,7 @@
 """Which columns and rows of a table the model uses, and why the others are left out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,6 +11,7 @@ from diagnostics.arrays import Array
 from diagnostics.design.formula import Factor, Formula, parse
 from diagnostics.design.screening import screen
 from diagnostics.errors import DiagnosticsError
+from diagnostics.model.weighting import expanded, numbers_in
 from diagnostics.spec import COLUMN_LISTS, Spec
 from diagnostics.table import Table
 from diagnostics.wording import listing, quoted, rows_named
@@ -38,9 +39,21 @@ class Sample:
     def incomplete(self) -> Array:
         return ~self.used & ~self.set_aside
 
+    @cached_property
+    def positions(self) -> Array:
+        """For each row of the fit, its position in the data as they were read."""
+        return np.flatnonzero(self.used) if self.table.origin is None else self.table.origin[self.used]
+
+    @cached_property
+    def distinct_rows(self) -> Array:
+        """The first row of the fit for each of the user's rows."""
+        return np.flatnonzero(np.r_[True, np.diff(self.positions) > 0])
+
     def labels(self, rows: Array | Sequence[int]) -> list[object]:
         """The user's names for rows of the fit."""
-        return self.frame.index[np.asarray(rows, dtype=int)].tolist()
+        chosen = np.asarray(rows, dtype=int)
+        once = np.sort(np.unique(self.positions[chosen], return_index=True)[1])
+        return self.frame.index[chosen[once]].tolist()
 
 
 def choose_sample(table: Table, spec: Spec) -> Sample:
@@ -49,6 +62,8 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
     formula, excluded = _choose_formula(table, spec)
     columns = tuple(dict.fromkeys(c for name in (*formula.variables, *spec.roles) for c in table.columns_behind(name)))
     set_aside = _set_aside(table, spec, columns)
+    table = expanded(table, spec, formula.response, columns)
+    set_aside = set_aside if table.origin is None else set_aside[table.origin]
     masks = {name: table.column(name, name in (*spec.categorical, spec.cluster)).isna().to_numpy() for name in columns}
     missing = {name: mask & ~set_aside for name, mask in masks.items() if mask[~set_aside].any()}
     used = ~np.logical_or.reduce([set_aside, *missing.values()])
@@ -69,6 +84,8 @@ def _set_aside(table: Table, spec: Spec, columns: tuple[str, ...]) -> Array:
         raise DiagnosticsError(f"The data have no {rows_named(map(repr, absent))} to drop.")
     mask = np.array(index.isin(labels)) if labels else np.zeros(len(index), dtype=bool)
     mask[list(spec.drop_positions)] = True
+    if spec.weights:
+        mask |= numbers_in(table, spec.weights, "weights", whole=False) == 0
     if spec.repeated_rows == "drop":
         mask |= table.frame.duplicated(list(columns)).to_numpy()
     return mask
@@ -100,6 +117,7 @@ def _choose_formula(table: Table, spec: Spec) -> tuple[Formula, dict[str, str]]:
             raise DiagnosticsError(f"No column is left to predict {quoted(spec.target)} from: {reasons or 'no other'}.")
     else:
         formula = parse(str(spec.formula), usable)
+    formula = _with_offset(formula, spec)
     for name in formula.variables:
         table.require(name)
         if name in spec.exclude:
@@ -107,3 +125,15 @@ def _choose_formula(table: Table, spec: Spec) -> tuple[Formula, dict[str, str]]:
     if (formula.response,) in formula.terms:
         raise DiagnosticsError(f"The outcome {quoted(formula.response.name)} cannot also be a predictor.")
     return formula, {name: excluded[name] for name in table.names if name in excluded and name not in formula.variables}
+
+
+def _with_offset(formula: Formula, spec: Spec) -> Formula:
+    offsets = {
+        formula.offset,
+        spec.offset and Factor.column(spec.offset),
+        spec.exposure and Factor.column(spec.exposure).inside("log"),
+    }
+    given = [offset for offset in offsets if isinstance(offset, Factor)]
+    if len(given) > 1:
+        raise DiagnosticsError("Give one of `exposure`, `offset` and an offset() in the formula.")
+    return replace(formula, offset=given[0]) if given else formula

@@ -1,5 +1,6 @@
-"""Decides exactly whether the predictors separate two classes, by Konis's (2007) linear program."""
+"""Decides exactly whether some estimate is infinite, by Konis's (2007) linear program."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,37 +18,45 @@ ROWS_PER_ROUND = 500
 @dataclass(frozen=True, eq=False)
 class Separation:
     rows: Array
-    """A mask of the rows whose outcome is predicted with certainty."""
+    """A mask of the rows for which some outcome is ruled out with certainty."""
+    complete: bool
     terms: tuple[str, ...]
     jointly: bool
     """Whether all of `terms` are needed; if not, each suffices."""
     diverged: Array
-    """A mask of the design columns that have no finite estimate."""
-
-    @property
-    def complete(self) -> bool:
-        return bool(self.rows.all())
+    """A mask of the coefficients that have no finite estimate."""
+    classes: tuple[str, ...] = ()
+    """Of several classes, those that are told from all their rivals without error."""
 
 
 def classes_overlap(fit: Fit) -> bool:
-    """A proof of overlap from the fit alone.
+    """A proof from the fit alone that its estimates are finite.
 
-    If one more Newton step moves no log-odds by 1, it yields positive row weights under which the two classes
+    If one more Newton step moves no linear predictor by 1, it yields positive row weights under which the rows
     balance in every column. By Stiemke's lemma, no direction can then separate them.
     """
+    if fit.family.sides(fit.y[:1]) is None:
+        return True
     if not fit.converged or fit.information_ratio < 1e-8:
         return False
-    return bool(np.abs(fit.newton_step()[fit.active]).max(initial=0) < 0.5)
+    return bool(np.abs(fit.newton_step()[fit.active]).max(initial=0) < 0.3)
 
 
 def find_separation(fit: Fit, design: Design) -> tuple[Separation | None, Fit]:
     """The separation if there is one, and the fit to the rows that overlap: the limit of the diverging fit."""
-    if classes_overlap(fit):
+    sides = None if classes_overlap(fit) else fit.family.sides(fit.y)
+    if sides is None:
         return None, fit
-    if fit.intercept and any(_split_by(column, fit.y).all() for column in fit.x.T):
+
+    def reach(columns: list[int] | Array) -> Array:
+        if fit.intercept and len(columns) == 2:
+            return _split_by(fit.x[:, columns[1]], sides)
+        return separated_rows(fit.x[:, columns], sides, fit.intercept)
+
+    if fit.intercept and any(_split_by(column, sides).all() for column in fit.x.T):
         rows = np.ones(len(fit.y), dtype=bool)
     else:
-        rows = separated_rows(fit.x[:, fit.basis.kept], fit.y, fit.intercept)
+        rows = reach(fit.basis.kept)
     if not rows.any():
         return None, fit
     diverged = np.zeros(fit.x.shape[1], dtype=bool)
@@ -55,32 +64,37 @@ def find_separation(fit: Fit, design: Design) -> tuple[Separation | None, Fit]:
     if rows.all():
         diverged[fit.basis.kept] = True
     else:
-        limit = Fit.of(fit.x, fit.y, fit.family, fit.intercept, (~rows).astype(float))
+        limit = Fit.of(fit.x, fit.y, fit.family, fit.intercept, (~rows).astype(float), None, fit.offset).settled()
         for column, partners in aliasing(limit.basis).items():
             if column in fit.basis.kept:
                 diverged[[column, *partners]] = True
-    return Separation(rows, *_culprits(fit, design, rows, diverged), diverged), limit
+    return Separation(rows, bool(rows.all()), *culprits(design, reach, rows, diverged), diverged), limit
 
 
-def _split_by(column: Array, y: Array) -> Array:
-    """The rows that one column and the intercept separate, which its extremes in each class decide."""
-    for low, high in ((column[y == 0], column[y == 1]), (column[y == 1], column[y == 0])):
-        if low.max() <= high.min():
+def _split_by(column: Array, sides: Array) -> Array:
+    """The rows that one column and the intercept separate, which its extremes on each side decide."""
+    for low, high in ((column[sides <= 0], column[sides >= 0]), (column[sides >= 0], column[sides <= 0])):
+        if len(low) and len(high) and low.max() <= high.min():
             return (column < high.min()) | (column > low.max())
-    return np.zeros(len(y), dtype=bool)
+    return np.zeros(len(sides), dtype=bool)
 
 
-def separated_rows(x: Array, y: Array, intercept: bool) -> Array:
-    """The largest set of rows that one direction classifies with certainty while misclassifying none."""
-    separated = np.zeros(len(y), dtype=bool)
-    while not separated.all():
+def separated_rows(x: Array, sides: Array, intercept: bool) -> Array:
+    """The largest set of rows that one direction moves to their side, while it moves no row the other way.
+
+    A row whose side is 0 must not move at all.
+    """
+    separated = np.zeros(len(sides), dtype=bool)
+    while x.shape[1] and not separated.all():
         remaining = np.flatnonzero(~separated)
         # A fresh basis for the rows that remain keeps narrow gaps among them visible.
-        signed = orthonormalise(x[remaining], None, intercept).matrix * (2 * y[remaining, None] - 1)
-        if signed.shape[1] == 0:
+        basis = orthonormalise(x[remaining], None, intercept).matrix
+        if basis.shape[1] == 0:
             break
-        signed /= np.maximum(np.sqrt(row_norms_squared(signed)), 1e-300)[:, None]
-        found = _best_margins(signed) > 10 * MARGIN
+        basis /= np.maximum(np.sqrt(row_norms_squared(basis)), 1e-300)[:, None]
+        side = sides[remaining]
+        signed = np.vstack([basis * np.where(side < 0, -1, 1)[:, None], -basis[side == 0]])
+        found = _best_margins(signed)[: len(side)] > 10 * MARGIN
         if not found.any():
             break
         separated[remaining[found]] = True
@@ -110,23 +124,24 @@ def _best_margins(signed: Array) -> Array:
         included[violated[np.argsort(margins[violated])[:ROWS_PER_ROUND]]] = True
 
 
-def _culprits(fit: Fit, design: Design, rows: Array, diverged: Array) -> tuple[tuple[str, ...], bool]:
-    def reach(terms: list[str]) -> Array:
-        columns = [0] * fit.intercept + [c for term in design.terms if term.name in terms for c in term.columns]
-        if fit.intercept and len(columns) == 2:
-            return _split_by(fit.x[:, columns[1]], fit.y)
-        return separated_rows(fit.x[:, columns], fit.y, fit.intercept) if columns else np.zeros_like(rows)
+def culprits(
+    design: Design, reach: Callable[[list[int]], Array], separated: Array, diverged: Array
+) -> tuple[tuple[str, ...], bool]:
+    """The terms that separate, and whether they do so only together. `reach` tells what some columns separate."""
 
-    suspects = [term.name for term in design.terms if diverged[term.columns].any()]
-    alone = {name: reach([name]) for name in suspects}
-    sufficient = [name for name in suspects if alone[name].sum() >= rows.sum()]
-    if sufficient:
+    def reached(terms: list[str]) -> int:
+        own = [column for term in design.terms if term.name in terms for column in term.columns]
+        return int(reach([0] * design.intercept + own).sum())
+
+    suspects, wanted = [term.name for term in design.terms if diverged[term.columns].any()], separated.sum()
+    alone = {name: reached([name]) for name in suspects}
+    if sufficient := [name for name in suspects if alone[name] >= wanted]:
         return tuple(sufficient), False
-    singles = [name for name in suspects if alone[name].any()]
-    if singles and reach(singles).sum() >= rows.sum():
+    singles = [name for name in suspects if alone[name]]
+    if singles and reached(singles) >= wanted:
         return tuple(singles), True
     for name in reversed(list(suspects)):
         fewer = [other for other in suspects if other != name]
-        if reach(fewer).sum() >= rows.sum():
+        if reached(fewer) >= wanted:
             suspects = fewer
     return tuple(suspects), len(suspects) > 1

@@ -65,6 +65,14 @@ class Spread:
     """The reciprocal variance of the log mean absolute residual."""
 
 
+def fitted_axis(fit: Fit) -> Axis:
+    eta = fit.eta if fit.offset is None else fit.eta - fit.offset
+    # Rounding makes ties of fitted values that differ only by floating-point error.
+    return Axis(
+        FITTED, np.round((eta - eta.mean()) / (eta.std() if np.ptp(eta) > 1e-12 * np.abs(eta).max() else np.inf), 9)
+    )
+
+
 def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spread:
     rows = fit.free
     if rows.sum() < FEWEST_ROWS or not fit.is_usable:
@@ -73,8 +81,7 @@ def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spr
     sizes = np.where(rows, np.abs(residuals - np.median(residuals[rows])), 0.0)
     candidates = [axis for axis in axes if axis.distinct > 1]
     if len(candidates) > 1 or any(len(axis.columns) > 1 and axis.is_continuous for axis in candidates):
-        # Rounding makes ties of fitted values that differ only by floating-point error.
-        candidates.append(Axis(FITTED, np.round((fit.eta - fit.eta.mean()) / (fit.eta.std() or 1), 9)))
+        candidates.append(fitted_axis(fit))
     binned = [(axis, *bins) for axis in candidates if len((bins := _bin(axis, rows))[1]) > 1]
     scanned: list[Pattern] = []
     found: list[Pattern] = []

@@ -6,22 +6,25 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from diagnostics.arrays import Array
-from diagnostics.design.expressions import Labels
 from diagnostics.errors import DiagnosticsError
 from diagnostics.linalg import row_norms_squared
-from diagnostics.model.building import point_estimates, weighted_by_spread
 from diagnostics.model.fit import Fit
-from diagnostics.model.intervals import prediction_interval
+from diagnostics.model.intervals import count_interval, prediction_interval
+from diagnostics.model.joint import JointFit
+from diagnostics.model.selection import columns_of, search
+from diagnostics.model.solving import Problem, point_estimates
 from diagnostics.prediction.rows import Learner, Predictions, Predictor, Rows
 
 IQR_FENCE = 1.5
+SMOOTHING = 1e-3
 
 
 def fold_design(rows: Rows, train: Array) -> Array:
     """The design for all rows, with spline knots and imputations learnt from `train`."""
-    x, encoding = rows.x, rows.design.encoding
+    x, encoding = rows.problem.x, rows.design.encoding
     if rows.model.spec.missing == "impute" and np.isnan(x).any():
         from sklearn.experimental import enable_iterative_imputer  # noqa: F401
         from sklearn.impute import IterativeImputer
@@ -57,35 +60,72 @@ def within_fences(rows: Rows, train: Array) -> Array:
     return train[keep]
 
 
+def _learnt(rows: Rows, train: Array, fenced: bool) -> tuple[Problem, Fit | JointFit, Array]:
+    """All rows as this fold encodes them, the fit to its training rows, and its coefficients."""
+    model, whole = rows.model, replace(rows.problem, x=fold_design(rows, train))
+    train = within_fences(rows, train) if fenced else train
+    problem = whole.take(train)
+    if problem.spec.select:
+        problem = problem.only(columns_of(problem, search(problem, problem.spec).terms))
+    warm = whole.x is model.design.x and not model.separation and not model.parts
+    fit = problem.fit(model.whole.eta[train] if warm else None)
+    return whole, fit, point_estimates(problem, fit)
+
+
 def regression(rows: Rows, fenced: bool = False) -> Learner:
     """The very model that is reported, refitted."""
-    model = rows.model
+    spec = rows.problem.spec
 
     def learn(train: Array) -> Predictor:
-        x = fold_design(rows, train)
-        train = within_fences(rows, train) if fenced else train
-        start = None if model.separation or x is not model.design.x else model.whole.eta[train]
-        fit = Fit.of(x[train], rows.y[train], model.family, rows.design.intercept, start=start)
-        dependence = rows.dependence.take(train)
-        spread = None
-        if model.spec.estimator == "wls":
-            axes = tuple(replace(axis, values=axis.values[train]) for axis in rows.design.axes)
-            fit, spread = weighted_by_spread(fit, axes, dependence), True
-        coefficients = np.nan_to_num(point_estimates(fit, model.spec, dependence))
+        whole, fit, coefficients = _learnt(rows, train, fenced)
 
         def predict(test: Array) -> Predictions:
-            design = x[test]
-            mean = model.family.mean(design @ coefficients)
-            if not model.family.has_scale or spread:
+            x = np.take(whole.x.T, test, axis=1).T
+            eta = whole.layout.predictors(x, coefficients, None if whole.offset is None else whole.offset[test])
+            mean = whole.family.mean(eta)
+            if (
+                isinstance(fit, JointFit)
+                or fit.family.is_binary
+                or spec.estimator in ("wls", "percentage", "zero_inflated")
+            ):
                 return Predictions(mean)
-            variance = fit.scale * row_norms_squared(design[:, fit.basis.kept] @ fit.root)
+            variance = fit.scale * row_norms_squared(x[:, fit.basis.kept] @ fit.root)
+            if not fit.family.has_scale:
+                return Predictions(mean, count_interval(fit, eta, np.minimum(variance, 10), 0.95, {}))
+            spread = 1.0 if whole.prior is None else whole.prior[test] ** -0.5
             return Predictions(
-                mean, prediction_interval(fit, mean, variance, 0.95, model.spec.covariance == "bootstrap")
+                mean, prediction_interval(fit, mean, variance, 0.95, spec.covariance == "bootstrap", spread)
             )
 
         return predict
 
     return learn
+
+
+def own(rows: Rows, fenced: bool = False) -> Learner:
+    """What the result stands for: the regression, or the user's scikit-learn pipeline from its raw input."""
+    if rows.model.learner is None:
+        return regression(rows, fenced)
+    estimator, data = rows.model.learner
+    if len(data) != len(rows.y):
+        raise DiagnosticsError("A scikit-learn model is validated on its own rows; use predict() for others.")
+    return scikit_learn(
+        rows, estimator, lambda _: data if isinstance(data, pd.DataFrame) else np.asarray(data), fenced=fenced
+    )
+
+
+def for_new_frames(rows: Rows, train: Array) -> Callable[[pd.DataFrame], Array]:
+    """The regression on `train`, as a function of any frame with the model's columns."""
+    problem, encoding = rows.problem.take(train), rows.design.encoding
+    if problem.spec.select:
+        problem = problem.only(columns_of(problem, search(problem, problem.spec).terms))
+    coefficients = point_estimates(problem, problem.fit())
+
+    def predict(frame: pd.DataFrame) -> Array:
+        x = encoding.matrix(encoding.values(frame), len(frame), problem.x.shape[1])
+        return problem.family.mean(problem.layout.predictors(x, coefficients, encoding.offset(frame)))
+
+    return predict
 
 
 def features(rows: Rows, train: Array, scaled: bool) -> Array:
@@ -96,20 +136,19 @@ def features(rows: Rows, train: Array, scaled: bool) -> Array:
     return StandardScaler(with_mean=rows.design.intercept).fit(x[train]).transform(x) if scaled else x
 
 
-def plain_features(rows: Rows) -> tuple[Array, list[str]]:
-    """Each predictor as it stands, with one indicator for every level, and the predictor behind each column."""
-    columns, owners = [], []
+def plain_features(rows: Rows) -> tuple[Array, list[str], list[str]]:
+    """Each predictor as it stands, with an indicator for every level; and each column's predictor and name."""
+    found: list[tuple[Array, str, str]] = []
     for axis in rows.design.axes:
-        value = (
-            rows.design.encoding.value(axis.factor, rows.frame)
-            if axis.factor and len(rows.y) != len(axis.values)
-            else None
-        )
-        values = axis.values if value is None else value.codes if isinstance(value, Labels) else value
-        own = [values] if axis.levels is None else [values == k for k in range(len(axis.levels) == 2, len(axis.levels))]
-        columns += own
-        owners += [axis.name] * len(own)
-    return np.column_stack(columns).astype(float), owners
+        if axis.levels is None:
+            found.append((axis.values, axis.name, axis.name))
+        else:
+            levels = list(enumerate(axis.levels))[len(axis.levels) == 2 :]
+            found += [(axis.values == code, axis.name, f"{axis.name} is {level}") for code, level in levels]
+    if rows.problem.offset is not None:
+        found.append((rows.problem.offset, "offset", "offset"))
+    columns, owners, names = zip(*found, strict=True)
+    return np.column_stack(columns).astype(float), list(owners), list(names)
 
 
 def scikit_learn(
@@ -146,4 +185,6 @@ def predicted_by(learnt: Any, data: Any, classes: int) -> Array:
             return np.ravel(learnt.predict(data)).astype(float)
         chances = np.zeros((len(data), classes))
         chances[:, learnt.classes_.astype(int)] = learnt.predict_proba(data)
+    # A tree can be certain and wrong, which would leave its log loss at the mercy of one row.
+    chances = (chances + SMOOTHING) / (1 + classes * SMOOTHING) if chances.min() == 0 else chances
     return chances[:, 1] if classes == 2 else chances

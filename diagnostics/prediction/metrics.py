@@ -14,7 +14,7 @@ from scipy import special
 from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.design.dependence import group_sums
-from diagnostics.families import FAMILIES
+from diagnostics.families import LOGISTIC
 from diagnostics.model.fit import Fit
 
 Scale = Literal["plain", "unit", "loss", "share", "one minus loss"]
@@ -137,6 +137,15 @@ def losses(y: Array, risk: Array) -> dict[str, Metric]:
     from sklearn import metrics
 
     risk = np.clip(risk, EDGE, 1 - EDGE)
+    if risk.ndim > 1:
+        chances, labels = risk / risk.sum(axis=1, keepdims=True), np.arange(risk.shape[1])
+        is_own = y[:, None] == labels
+        return {
+            "log_loss": _mean(metrics.log_loss(y, chances, labels=labels), -np.log(chances[is_own]), "loss"),
+            "brier": _mean(
+                metrics.brier_score_loss(y, chances, labels=labels), ((is_own - chances) ** 2).sum(axis=1), "loss"
+            ),
+        }
     return {
         "log_loss": _mean(metrics.log_loss(y, risk, labels=[0, 1]), -np.log(np.where(y == 1, risk, 1 - risk)), "loss"),
         "brier": _mean(metrics.brier_score_loss(y, risk, pos_label=1), (y - risk) ** 2, "loss"),
@@ -162,7 +171,7 @@ def calibration(y: Array, risk: Array) -> dict[str, Metric]:
     from scipy.optimize import brentq
 
     eta = special.logit(np.clip(risk, EDGE, 1 - EDGE))
-    fit = Fit.of(np.column_stack([np.ones(len(y)), eta]), y, FAMILIES["logistic"], True, start=eta)
+    fit = Fit.of(np.column_stack([np.ones(len(y)), eta]), y, LOGISTIC, True, start=eta)
     slope = nothing
     if fit.converged and fit.rank == 2:
         slope = Metric(float(fit.coefficients[1]), fit.q @ fit.root[1] * fit.residuals)
@@ -177,3 +186,35 @@ def calibration(y: Array, risk: Array) -> dict[str, Metric]:
 def for_risks(y: Array, risk: Array, called: Array) -> dict[str, Metric]:
     ranked = ranking(y, risk)
     return {"auc": ranked["auc"], **losses(y, risk), **decisions(y, called), **ranked, **calibration(y, risk)}
+
+
+def _averaged(parts: list[Metric]) -> Metric:
+    known = [part for part in parts if np.isfinite(part.estimate)] or parts
+    return Metric(
+        float(np.mean([part.estimate for part in known])), np.mean([part.influence for part in known], axis=0), "unit"
+    )
+
+
+def for_classes(y: Array, chances: Array) -> dict[str, Metric]:
+    """The AUC, recall and F1 are means over the classes, each against the rest."""
+    called = chances.argmax(axis=1)
+    each = [
+        ranking(1.0 * (y == k), chances[:, k]) | decisions(1.0 * (y == k), 1.0 * (called == k))
+        for k in range(chances.shape[1])
+    ]
+    means = {name: _averaged([own[name] for own in each]) for name in ("auc", "recall", "f1")}
+    return {
+        "auc": means["auc"],
+        **losses(y, chances),
+        "accuracy": _ratio(1.0 * (y == called), np.ones(len(y))),
+        **means,
+    }
+
+
+def for_counts(y: Array, predicted: Array) -> dict[str, Metric]:
+    from sklearn.metrics import mean_poisson_deviance
+
+    mean = np.maximum(predicted, EDGE)
+    return {
+        "poisson_deviance": _mean(mean_poisson_deviance(y, mean), 2 * (special.xlogy(y, y / mean) - y + mean), "loss")
+    }

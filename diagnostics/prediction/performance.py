@@ -40,18 +40,21 @@ class Outcomes:
 
     @property
     def called(self) -> Array:
-        return 1.0 * (self.predicted >= self.cut)
+        return 1.0 * (self.predicted.argmax(axis=1) if self.predicted.ndim > 1 else self.predicted >= self.cut)
 
 
 def measure(model: Model, outcomes: Outcomes) -> dict[str, Metric]:
     if model.family.is_binary:
         return metrics.for_risks(outcomes.y, outcomes.predicted, outcomes.called)
-    return metrics.for_numbers(outcomes.y, outcomes.predicted, outcomes.interval)
+    if model.outcome.labels:
+        return metrics.for_classes(outcomes.y, outcomes.predicted)
+    found = metrics.for_numbers(outcomes.y, outcomes.predicted, outcomes.interval)
+    return found if model.family.has_scale else found | metrics.for_counts(outcomes.y, outcomes.predicted)
 
 
 def main_loss(model: Model, y: Array, predicted: Array) -> tuple[str, Metric]:
     """The proper score by which models are compared."""
-    if model.family.is_binary:
+    if model.outcome.labels:
         return "log_loss", metrics.losses(y, predicted)["log_loss"]
     return "rmse", metrics.for_numbers(y, predicted)["rmse"]
 
@@ -107,10 +110,11 @@ class Prediction(Displayed):
     def _baseline(self) -> dict[str, float]:
         blind = replace(self._tested, predicted=self._tested.guess, interval=None)
         if not self._model.family.is_binary:
-            return {name: metric.estimate for name, metric in measure(self._model, blind).items()}
-        found = metrics.losses(blind.y, blind.guess) | metrics.decisions(blind.y, 1.0 * (blind.guess > 0.5))
+            found = {name: metric.estimate for name, metric in measure(self._model, blind).items()}
+            return found | {"auc": 0.5}
+        scores = metrics.losses(blind.y, blind.guess) | metrics.decisions(blind.y, 1.0 * (blind.guess > 0.5))
         return {"auc": 0.5, "average_precision": blind.y.mean()} | {
-            name: metric.estimate for name, metric in found.items()
+            name: metric.estimate for name, metric in scores.items()
         }
 
     @property
@@ -129,6 +133,10 @@ class Prediction(Displayed):
         """Each tested row's outcome and its prediction, on the user's index."""
         order = np.argsort(self._tested.positions)
         columns = {"observed": self._tested.y[order], "predicted": self._tested.predicted[order]}
+        if self._tested.predicted.ndim > 1:
+            labels, chances = np.array(self._model.outcome.labels), columns["predicted"]
+            columns = {"observed": labels[columns["observed"].astype(int)], "predicted": labels[chances.argmax(axis=1)]}
+            columns |= {f"probability: {label}": chances[:, k] for k, label in enumerate(labels)}
         return pd.DataFrame(columns, index=self._rows.frame.index[self._tested.positions[order]])
 
     def _risks(self) -> tuple[Array, Array]:
@@ -196,7 +204,7 @@ class Prediction(Displayed):
         if self._optimism:
             raise DiagnosticsError("A learning curve needs test rows; use method='cv'.")
         most = min(min(len(train) for train, _ in pairs), LEARNING_CURVE_ROWS)
-        fewest = min(max(most // 20, 4 * rows.x.shape[1], 20), most)
+        fewest = min(max(most // 20, 4 * len(rows.problem.layout.names), 20), most)
         shuffled = [
             (rng.permutation(train), test[:: max(1, len(test) // LEARNING_CURVE_ROWS)]) for train, test in pairs
         ]

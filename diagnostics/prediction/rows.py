@@ -10,50 +10,68 @@ import pandas as pd
 from diagnostics.arrays import Array
 from diagnostics.design.dependence import Dependence
 from diagnostics.design.matrix import Design
-from diagnostics.model import imputation
-from diagnostics.model.building import dependence_of
+from diagnostics.model.building import problem_of
 from diagnostics.model.core import Model
+from diagnostics.model.imputation import incomplete_design
 from diagnostics.model.new_rows import new_design, new_outcome, new_table
+from diagnostics.model.solving import Problem
 
 
 @dataclass(frozen=True, eq=False)
 class Rows:
     model: Model
     frame: pd.DataFrame
-    x: Array
-    """NaN where a value is to be imputed."""
-    y: Array
-    dependence: Dependence
+    problem: Problem
+    """After selection, with every candidate term. NaN marks a value that is to be imputed."""
     order: Array
     """The rows in an order that does not depend on how the data were sorted."""
 
     @property
     def design(self) -> Design:
-        return self.model.design
+        return self.problem.design
+
+    @property
+    def y(self) -> Array:
+        return self.problem.y
+
+    @property
+    def dependence(self) -> Dependence:
+        return self.problem.dependence
 
     @classmethod
     def of(cls, model: Model) -> "Rows":
-        sample = model.sample
-        if model.spec.missing == "drop" or not sample.incomplete.any():
-            return cls(
-                model, sample.frame, model.design.x, model.outcome.y, model.dependence, model.whole.canonical_order
-            )
-        wanted = imputation.imputable_rows(sample, model.spec)
-        x, y, positions = imputation.incomplete_design(sample, model.design, model.outcome, wanted)
-        order = np.lexsort((*np.nan_to_num(x, nan=np.inf).T, y))
-        return cls(model, sample.table.frame.iloc[positions], x, y, dependence_of(sample, model.spec, positions), order)
+        source, sample = model.candidates or model, model.sample
+        if source.spec.missing == "drop" or not sample.incomplete.any():
+            return cls(model, sample.frame, replace(problem_of(source), spec=model.spec), source.whole.canonical_order)
+        problem, positions = (
+            problem_of(model, incomplete=True),
+            incomplete_design(sample, model.design, model.outcome, model.spec)[3],
+        )
+        order = np.lexsort((*np.nan_to_num(problem.x, nan=np.inf).T, problem.y))
+        return cls(model, sample.table.frame.iloc[positions], problem, order)
 
     def followed_by(self, data: Any) -> "Rows":
         """These rows, and after them the complete rows of other data."""
-        frame = new_table(self.model, data, with_outcome=True).dropna()
-        x, y = new_design(self.model, self.design, frame), new_outcome(self.model, frame)
-        both = pd.concat([self.frame[frame.columns], frame])
-        return replace(self, frame=both, x=np.vstack([self.x, x]), y=np.r_[self.y, y])
+        source, old = self.model.candidates or self.model, self.problem
+        frame = new_table(source, data, with_outcome=True).dropna()
+        x, offset = new_design(source, self.design, frame), self.design.encoding.offset(frame)
+        weights = (
+            frame[source.spec.weights].to_numpy(dtype=float) if source.spec.weights in frame else np.ones(len(frame))
+        )
+        both = replace(
+            old,
+            x=np.vstack([old.x, x]),
+            y=np.r_[old.y, new_outcome(source, frame)],
+            offset=None if offset is None else np.r_[old.offset, offset],
+            prior=None if old.prior is None else np.r_[old.prior, weights],
+        )
+        return replace(self, frame=pd.concat([self.frame[frame.columns], frame]), problem=both)
 
 
 @dataclass(frozen=True, eq=False)
 class Predictions:
     mean: Array
+    """A number or a risk for each row, or a column for each of several classes."""
     interval: Array | None = None
     """Two columns: the ends of a 95% prediction interval."""
 

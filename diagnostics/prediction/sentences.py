@@ -5,8 +5,9 @@ import pandas as pd
 
 from diagnostics.arrays import Array
 from diagnostics.model.core import Model
-from diagnostics.wording import count, fixed, number, percent, quoted
+from diagnostics.wording import count, fixed, listing, number, percent, quoted
 
+LOSS_NAMES = {"log_loss": "log loss", "rmse": "RMSE"}
 # Classes are called imbalanced when the rarer has less than this share of the rows.
 IMBALANCED_BELOW = 0.25
 # Overfitting is the share of the gain on the training rows that is lost on new ones.
@@ -20,6 +21,16 @@ def _with_interval(row: pd.Series) -> str:
 
 
 def performance(model: Model, metrics: pd.DataFrame, y: Array, called: Array, threshold: str) -> str:
+    if len(model.outcome.labels) > 2:
+        accuracy, counts = metrics.loc["accuracy"], np.bincount(y.astype(int))
+        never = [quoted(label) for k, label in enumerate(model.outcome.labels) if k not in called]
+        return (
+            f"On new rows the model picks the right class for {percent(accuracy['estimate'])}, against "
+            f"{percent(accuracy['baseline'])} for always answering "
+            f"{quoted(model.outcome.labels[counts.argmax()])}; the mean "
+            f"AUC is {_with_interval(metrics.loc['auc'])}, where 0.5 is "
+            f"chance.{f' It never picks {listing(never)}.' if never else ''}"
+        )
     if not model.family.is_binary:
         rmse = metrics.loc["rmse"]
         return (

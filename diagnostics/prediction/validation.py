@@ -63,6 +63,8 @@ class Options:
 def validate(model: Model, method: str = "cv", **given: Any) -> Prediction:
     options = Options.of(**given)
     method = "test" if options.test is not None else method
+    if not model.family.is_binary and (options.costs or options.threshold != 0.5):
+        raise DiagnosticsError("`threshold` and `costs` need an outcome with two classes.")
     if method not in METHODS:
         raise unknown("validation method", method, METHODS)
     rows, seed = Rows.of(model), model.spec.seed if options.seed is None else options.seed
@@ -106,20 +108,20 @@ def _learner(rows: Rows, options: Options) -> Learner:
         estimator = clone(estimator or unpenalised).set_params(class_weight=options.class_weight)
     fenced, scaled = options.outliers is not None, options.scale or options.estimator is None
     if estimator is None:
-        return learners.regression(rows, fenced)
+        return learners.own(rows, fenced)
     return learners.scikit_learn(rows, estimator, lambda train: learners.features(rows, train, scaled), fenced=fenced)
 
 
 def _outcomes(rows: Rows, predictor: Predictor, positions: Array, train: Array, cut: float) -> Outcomes:
     predicted = predictor(positions)
-    guess = rows.y[train].mean()
+    classes, offset = len(rows.model.outcome.labels), rows.problem.offset
+    guess = np.full(len(positions), rows.y[train].mean())
+    if classes > 2:
+        guess = np.tile(np.bincount(rows.y[train].astype(int), minlength=classes) / len(train), (len(positions), 1))
+    elif offset is not None:
+        guess *= np.exp(offset[positions]) / np.exp(offset[train]).mean()
     return Outcomes(
-        positions,
-        rows.y[positions],
-        predicted.mean,
-        np.full(len(positions), guess),
-        np.full(len(positions), cut),
-        predicted.interval,
+        positions, rows.y[positions], predicted.mean, guess, np.full(len(positions), cut), predicted.interval
     )
 
 
@@ -132,13 +134,15 @@ def _learnt(rows: Rows, learner: Learner, train: Array, cut: float | None) -> tu
     return predictor, 0.5 if cut is None else cut
 
 
-def run(rows: Rows, learner: Learner, scheme: splits.Splits, cut: float | None = 0.5) -> tuple[Outcomes, Outcomes]:
+def run(
+    rows: Rows, learner: Learner, scheme: splits.Splits, cut: float | None = 0.5, with_training: bool = True
+) -> tuple[Outcomes, Outcomes]:
     """The predictions for the test rows of all splits, and for (some of) their training rows."""
     tested, trained = [], []
     for train, test in track(scheme.pairs, "Validating"):
         predictor, threshold = _learnt(rows, learner, train, cut)
         tested.append(_outcomes(rows, predictor, test, train, threshold))
-        some = train[:: max(1, len(train) * len(scheme.pairs) // TRAINING_ROWS)]
+        some = train[:: max(1, len(train) * len(scheme.pairs) // TRAINING_ROWS)] if with_training else train[:1]
         trained.append(_outcomes(rows, predictor, some, train, threshold))
     return Outcomes.joined(tested), Outcomes.joined(trained)
 

@@ -1,22 +1,34 @@
 """From a file or a frame to a table."""
 
 import os
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from diagnostics.design.expressions import Labels
 from diagnostics.errors import DiagnosticsError
 from diagnostics.reading.columns import Typed
 from diagnostics.reading.files import given_orders, read_file
 from diagnostics.reading.options import ReadOptions
 from diagnostics.table import Table
-from diagnostics.wording import listing
+from diagnostics.wording import label, listing, quoted
 
-FRAME_OPTIONS = {"decimal", "na", "dayfirst", "names"}
+FRAME_OPTIONS = {"decimal", "na", "dayfirst", "names", "where"}
 
 
 def load(data: Any, options: ReadOptions) -> Table:
+    table = data if isinstance(data, Table) else _whole(data, options)
+    for name, value in (options.where or {}).items():
+        rows = Labels.of(table.column(name, as_labels=True)).matches(value)
+        note = f"only the rows where {quoted(name)} is {quoted(label(value))}"
+        chosen = {**table.read_options, "where": options.where}
+        table = replace(table, frame=table.frame[rows], notes=(*table.notes, note), read_options=chosen)
+    return table
+
+
+def _whole(data: Any, options: ReadOptions) -> Table:
     if isinstance(data, str | os.PathLike):
         return read_file(data, options)
     if misplaced := sorted(set(options.keywords()) - FRAME_OPTIONS):
@@ -34,6 +46,7 @@ def load(data: Any, options: ReadOptions) -> Table:
 def as_frame(data: Any) -> pd.DataFrame:
     if isinstance(data, pd.DataFrame):
         return data
+    data = data.toarray() if hasattr(data, "toarray") else data
     if isinstance(data, np.ndarray) and data.dtype.names:
         return pd.DataFrame(data)
     if (

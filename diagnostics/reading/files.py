@@ -50,13 +50,16 @@ def read_file(source: str | os.PathLike[str], options: ReadOptions) -> Table:
         (*notes, *typed.notes),
         labels,
         typed.problems,
-        ordered=given_orders(raw),
+        ordered=given_orders(raw, path.suffix.lower() in LABELLED),
     )
 
 
-def given_orders(raw: pd.DataFrame) -> frozenset[str]:
-    """The columns whose levels came in an order of the user's or the file's, and not the alphabet's."""
-    return frozenset(str(name) for name, dtype in raw.dtypes.items() if isinstance(dtype, pd.CategoricalDtype))
+def given_orders(raw: pd.DataFrame, coded: bool = False) -> frozenset[str]:
+    """The columns whose levels came in an order of the user's, or of the file's codes, and not the alphabet's."""
+    kinds = {str(name): dtype for name, dtype in raw.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)}
+    return frozenset(
+        name for name, kind in kinds.items() if coded or kind.ordered or not kind.categories.is_monotonic_increasing
+    )
 
 
 def _read(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, Typed, dict[str, str], list[str]]:

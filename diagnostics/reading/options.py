@@ -1,5 +1,6 @@
 """Options that override what the reader would infer."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
@@ -20,6 +21,8 @@ class ReadOptions:
     skip_lines: tuple[int, ...] = ()
     na: tuple[str, ...] | None = None
     dayfirst: bool | None = None
+    where: Mapping[str, str] | None = None
+    """Only the rows in which these columns have these values."""
 
     @classmethod
     def of(cls, **given: Any) -> "ReadOptions":
@@ -37,6 +40,10 @@ class ReadOptions:
                 raise DiagnosticsError(f"`sep` is one character, 'tab' or 'space', not {given['sep']!r}.")
         if given.get("decimal", ".") not in (".", ","):
             raise DiagnosticsError(f"`decimal` is '.' or ',', not {given['decimal']!r}.")
+        if not isinstance(given.get("where", {}), Mapping):
+            raise DiagnosticsError(
+                f"`where` gives a value for each column, such as {{'site': 'A'}}; got {given['where']!r}."
+            )
         return cls(**given)
 
     def keywords(self) -> dict[str, Any]:

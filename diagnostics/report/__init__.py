@@ -1,13 +1,13 @@
 """Reports: a result → a document → a code-free .qmd with figures → Quarto → files."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.report.document import Document
-from diagnostics.report.publishing import publish, require_replaceable
-from diagnostics.report.rendering import FORMATS
+from diagnostics.report.publishing import finished_files, publish, require_replaceable
+from diagnostics.report.rendering import FORMATS, read_template
 from diagnostics.wording import listing, quoted
 
 
@@ -29,11 +29,14 @@ def data_stem(data: str) -> str:
 
 def output_paths(folder: Path, data: str, formats: list[str] | None, suffix: str = "") -> dict[str, Path]:
     """Where each format goes, and the JSON with them."""
-    kinds = [kind.lower() for kind in formats or ["html"]]
-    for kind in kinds:
-        if kind not in FORMATS:
+    return named_paths(folder, data_stem(data) + suffix, formats or ["html"])
+
+
+def named_paths(folder: Path, name: str, formats: Sequence[str]) -> dict[str, Path]:
+    for kind in formats:
+        if kind.lower() not in FORMATS:
             raise unknown("format", kind, FORMATS)
-    return {kind: folder / f"{data_stem(data)}{suffix}.{kind}" for kind in (*kinds, "json")}
+    return {kind.lower(): folder / f"{name}.{kind.lower()}" for kind in (*formats, "json")}
 
 
 def write(
@@ -45,4 +48,17 @@ def write(
     """Composes the document only once it is known that the files may be written."""
     for path in paths.values():
         require_replaceable(path, [each for each in inputs if each])
-    publish(compose(), paths, Path(template) if template else None)
+    layout = read_template(template)
+    publish(finished_files(compose(), paths, layout))
+
+
+def write_one(
+    compose: Callable[[], Document],
+    path: str | os.PathLike[str],
+    inputs: list[str | None],
+    template: str | os.PathLike[str] | None,
+) -> Path:
+    """Writes the one format that the path's extension names."""
+    path = Path(path).expanduser()
+    write(compose, {format_of(path): path}, inputs, template)
+    return path

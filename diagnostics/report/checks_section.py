@@ -25,10 +25,15 @@ CAPTIONS = {
     "riley_criteria": "Rows needed for a prediction model, by Riley's criteria.",
     "sparse_levels": "Levels with little information.",
     "lost_rows": "Missing values by column, and how the lost rows differ from those used.",
+    "brant": (
+        "Brant's test that a term's slope is the same at every boundary. "
+        "Size is the SD of its effect across them, in log-odds per SD."
+    ),
+    "slopes": "Slopes at each boundary.",
     "single_predictors": "What each predictor explains alone.",
 }
 # The figure shows all that these hold.
-DRAWN = ("riley_criteria", "single_predictors")
+DRAWN = ("riley_criteria", "single_predictors", "slopes")
 TESTS = {
     "reset": "RESET",
     "shapiro_wilk": "Shapiro-Wilk W",
@@ -39,6 +44,8 @@ TESTS = {
     "durbin_watson": "Durbin-Watson",
     "breusch_godfrey": "Breusch-Godfrey",
     "hosmer_lemeshow": "Hosmer-Lemeshow",
+    "brant": "Brant",
+    "pearson": "Pearson χ²",
     "link_test": "link test z",
 }
 MEASURES = {
@@ -49,6 +56,7 @@ MEASURES = {
     "max_cooks_distance": "largest Cook's distance",
     "max_leverage": "largest leverage",
     "max_studentised_residual": "largest studentised residual",
+    "dispersion": "Pearson dispersion",
     "design_effect": "design effect",
     "expected_shrinkage": "expected shrinkage factor",
     "null_deviance": "null deviance",

@@ -67,7 +67,7 @@ def data_section(document: Document, result: Result) -> None:
     model = result._model
     sample = model.sample
     document.heading(2, "The data", anchor="data")
-    read = len(sample.used) + sample.table.rows_lost_earlier
+    read = sample.table.rows_read
     text = (
         f"Of {count(read, 'row')}, {model.n:,} are used." if model.n < read else f"All {count(read, 'row')} are used."
     )

@@ -51,13 +51,14 @@ def _contrasts(model: Model, term: Term) -> Iterator[tuple[int, float, str]]:
             yield term.columns[0], step, f"rows where {name} is higher by {number(step, 1)}"
 
 
-def _effect(model: Model, values: np.ndarray, prefix: str) -> str:
+def _effect(model: Model, values: np.ndarray, loading: np.ndarray) -> str:
     """`values` are an estimate and the ends of its interval, on the scale of the linear predictor."""
     outcome, original = described(model, model.outcome.name), _logged(model.formula.response)
     if model.family.ratio_name or original:
         ratio, low, high = np.exp(np.clip(values, -700, 700))
-        what = model.family.ratio_of(model.outcome, prefix) if model.family.ratio_name else f"the typical {original}"
+        what = model.family.ratio_of(model.outcome, loading) if model.family.ratio_name else f"the typical {original}"
         return f"{number(ratio)} times {what} ({number(low)} to {number(high)})"
+    outcome = outcome if model.family.has_scale else f"{model.family.link_name} of {outcome}"
     low, high = sorted(np.abs(values[1:]))
     return (
         f"a mean {outcome} {'higher' if values[0] > 0 else 'lower'} by {number(abs(values[0]))} "
@@ -75,10 +76,14 @@ def in_words(model: Model) -> list[str]:
         if not term.variables & interacting
         for column, step, rows in _contrasts(model, term)
     }
-    for k, (name, column) in enumerate(model.coefficient_columns.items()):
+    for k, column in enumerate(model.layout.columns):
         if column in steps and estimates.p_value[k] < SIGNIFICANT:
             step, rows = steps[column]
             values = step * np.array([estimates.estimate[k], estimates.conf_low[k], estimates.conf_high[k]])
-            prefix = name.removesuffix(model.design.names[column])
-            found.append((-abs(estimates.statistic[k]), f"{capitalised(rows)} have {_effect(model, values, prefix)}."))
+            found.append(
+                (
+                    -abs(estimates.statistic[k]),
+                    f"{capitalised(rows)} have {_effect(model, values, model.layout.loadings[k])}.",
+                )
+            )
     return [sentence for _, sentence in sorted(found)[:MOST_SENTENCES]]

@@ -25,6 +25,9 @@ ASSESSED = {
     "goodness_of_fit": (
         "calibration by a spline in the linear predictor and the Hosmer-Lemeshow test (Hosmer and Lemeshow 2000)"
     ),
+    "overdispersion": "dispersion by the Pearson residuals",
+    "zero_inflation": "excess zeros by their observed and expected numbers",
+    "proportional_odds": "proportional odds by Brant's test (Brant 1990)",
     "sample_size": "sample size by Riley's criteria (Riley et al. 2019)",
 }
 # A word in the name of a method, and its source.

@@ -55,14 +55,16 @@ def require_replaceable(path: Path, inputs: Collection[str]) -> None:
         raise DiagnosticsError(f"{path} is not an earlier result, and would be overwritten. Choose another folder.")
 
 
-def publish(document: Document, paths: Mapping[str, Path], template: Path | None = None) -> None:
-    """Writes the document in each format: html, pdf, docx, qmd or json."""
-    write_whole(finished_files(document, paths, template))
-    if "qmd" in paths:
-        _remove_stale_assets(paths["qmd"])
+def publish(files: Mapping[Path, bytes]) -> None:
+    """The JSON goes last, so that its presence shows that the rest is there."""
+    write_whole(dict(sorted(files.items(), key=lambda item: (item[0].suffix == ".json", item[0].suffix == ".qmd"))))
+    for path in files:
+        if path.suffix == ".qmd":
+            _remove_stale_assets(path)
 
 
-def finished_files(document: Document, paths: Mapping[str, Path], template: Path | None) -> dict[Path, bytes]:
+def finished_files(document: Document, paths: Mapping[str, Path], template: str | None) -> dict[Path, bytes]:
+    """The document in each format (html, pdf, docx, qmd or json), without writing any of them."""
     text = rendering.source(document, "assets", template)
     assets = rendering.assets(document) if set(paths) - {"json"} else {}
     kinds = [kind for kind in paths if kind in rendering.QUARTO_FORMATS]

@@ -26,8 +26,9 @@ class Quarto:
     variables: Mapping[str, str] = field(default_factory=dict)
 
     def environment(self) -> dict[str, str]:
-        # Live Python cells should run where this package is installed.
-        return {"QUARTO_PYTHON": sys.executable, **os.environ, **self.variables}
+        # Live Python cells, and scripts that call this command, should run where this package is installed.
+        path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ.get("PATH", os.defpath)])
+        return {"QUARTO_PYTHON": sys.executable, **os.environ, **self.variables, "PATH": path}
 
 
 def cache_folder() -> Path:

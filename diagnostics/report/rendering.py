@@ -28,27 +28,35 @@ def template_file(name: str) -> bytes:
     return resources.files("diagnostics.templates").joinpath(name).read_bytes()
 
 
-def source(document: Document, folder: str, template: Path | None = None) -> str:
-    """The code-free .qmd, with its figures and styles in `folder`."""
+def read_template(path: str | os.PathLike[str] | None) -> str | None:
+    try:
+        return Path(path).expanduser().read_text("utf-8") if path else None
+    except (OSError, UnicodeError) as error:
+        raise DiagnosticsError(f"The template cannot be read: {error}") from error
+
+
+def filled(template: str, **values: object) -> str:
     import jinja2
     from jinja2.sandbox import SandboxedEnvironment
 
-    sections = {name: "\n\n".join(blocks) for name, blocks in document.sections.items()}
-    heads = {
-        name: text and json.dumps(escape(text), ensure_ascii=False)
-        for name in ("title", "subtitle", "author")
-        for text in [getattr(document, name)]
-    }
     try:
-        text = template.read_text("utf-8") if template else template_file("report.qmd.jinja").decode()
-        layout = SandboxedEnvironment(
+        environment = SandboxedEnvironment(
             undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
-        ).from_string(text)
-        return layout.render(**heads, assets=ASSETS, sections=sections, body="\n\n".join(sections.values())).replace(
-            ASSETS, folder
         )
-    except (OSError, jinja2.TemplateError) as error:
+        return environment.from_string(template).render(**values)
+    except jinja2.TemplateError as error:
         raise DiagnosticsError(f"The template cannot be used: {error}") from error
+
+
+def source(document: Document, folder: str, template: str | None = None) -> str:
+    """The code-free .qmd, with its figures and styles in `folder`."""
+    sections = {name: "\n\n".join(blocks) for name, blocks in document.sections.items()}
+    heads = {"title": document.title, "subtitle": document.subtitle, "author": document.author}
+    quoted = {name: text and json.dumps(escape(text), ensure_ascii=False) for name, text in heads.items()}
+    layout = template or template_file("report.qmd.jinja").decode()
+    return filled(layout, **quoted, assets=ASSETS, sections=sections, body="\n\n".join(sections.values())).replace(
+        ASSETS, folder
+    )
 
 
 @one_blas_thread()

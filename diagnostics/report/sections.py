@@ -1,5 +1,6 @@
 """The report on one result, section by section."""
 
+import contextlib
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -9,10 +10,13 @@ from typing import Any
 import pandas as pd
 
 from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.figures import choice as choice_figures
 from diagnostics.figures import overview
 from diagnostics.figures import prediction as prediction_figures
 from diagnostics.prediction.performance import Prediction
+from diagnostics.prediction.sentences import is_imbalanced
 from diagnostics.report.checks_section import appendix_section, checks_section
+from diagnostics.report.choice_sections import challengers_section, choice_section
 from diagnostics.report.data_section import data_section
 from diagnostics.report.document import Document
 from diagnostics.report.interpretation import in_words
@@ -24,19 +28,31 @@ from diagnostics.views import formats, headlines, markup
 from diagnostics.views.json import plain
 from diagnostics.wording import capitalised, count, fixed, listing, number, p_is
 
-SECTIONS = ("summary", "overview", "sensitivity", "data", "model", "checks", "prediction", "methods", "appendix")
+SECTIONS = (
+    "summary",
+    "overview",
+    "sensitivity",
+    "data",
+    "model",
+    "choice",
+    "checks",
+    "prediction",
+    "challengers",
+    "methods",
+    "appendix",
+)
 MOST_CHANGES = 20
 
 
 def summary_section(document: Document, result: Result, prediction: Prediction | str | None, note: str | None) -> None:
-    document.add(headlines.what_was_modelled(result._model))
+    document.add(headlines.what_was_modelled(result._model), headlines.caveat(result._model))
     document.box(
         f"verdict-{result.status if result.alarms else 'pass'}", markup.strong(headlines.overall_verdict(result))
     )
     rows: list[list[object]] = [
         [
             markup.badge(f.status),
-            markup.link(f.title, f"check-{f.id}") if "checks" in document.planned else f.title,
+            markup.link(f.title, f"#check-{f.id}") if "checks" in document.planned else f.title,
             f.summary,
         ]
         for f in result.checks.values()
@@ -59,6 +75,9 @@ def summary_section(document: Document, result: Result, prediction: Prediction |
         document.add(
             markup.strong("How well it predicts."), prediction if isinstance(prediction, str) else prediction.summary
         )
+    if "challengers" in document.planned and prediction and not isinstance(prediction, str):
+        with contextlib.suppress(DiagnosticsError):
+            document.add(markup.strong("Other learners."), result.challenge.summary)
     steps = dict.fromkeys(
         f.remedy.text if f.remedy else f"No remedy could be fitted for {f.title.lower()}." for f in result.alarms
     )
@@ -111,20 +130,19 @@ def sensitivity_section(document: Document, result: Result) -> None:
     )
 
 
+def _measure(name: str, value: float) -> str:
+    if name in ("log_likelihood", "aic", "bic"):
+        return fixed(value, 1)
+    return fixed(value, 3) if name.startswith("r2") else number(value)
+
+
 def model_section(document: Document, result: Result) -> None:
     model = result._model
     document.heading(2, "The model", anchor="model")
     measures = {
         name: value for name, value in result.statistics.items() if not name.startswith("df") and "deviance" not in name
     }
-    shown = [
-        (
-            f"{formats.heading(name)} "
-            f"{fixed(value, 3) if name.startswith('r2') else number(value) if name == 'sigma' else fixed(value, 1)}"
-        )
-        for name, value in measures.items()
-        if value == value
-    ]
+    shown = [f"{formats.heading(name)} {_measure(name, value)}" for name, value in measures.items() if value == value]
     if model.diverged and model.diverged.complete:
         document.add("The classes are completely separated, so maximum likelihood has no estimates to show.")
         return
@@ -146,7 +164,9 @@ def model_section(document: Document, result: Result) -> None:
             conf_low=ratios["conf_low"],
             conf_high=ratios["conf_high"],
         )
-    table = table.rename(columns={"statistic": "t" if model.family.has_scale else "z"})
+    if "after_selection" in table:
+        table = table.drop(columns="after_selection").rename(columns={"p_value": "p_after_selection"})
+    table = table.dropna(axis=1, how="all").rename(columns={"statistic": "t" if model.family.has_scale else "z"})
     document.table(table, f"Coefficients{scale}, with {model.estimates.method}.{blank}")
     document.box("aside-text", f"{'; '.join(shown)}.")
     if "sensitivity" not in document.planned or (result.sensitivity["remedy"] == AS_FITTED).all():
@@ -154,9 +174,42 @@ def model_section(document: Document, result: Result) -> None:
     if (result.term_tests["df"] > 1).any():
         kind = "F" if model.family.has_scale else "χ²"
         document.table(result.term_tests, f"Wald {kind} tests of each term as a whole, given all the others.")
+    if model.diverged:
+        return
+    document.figure(choice_figures.effect_plots(model))
+    plain_slopes = model.family.has_scale and all(
+        len(t.factors) == 1 and t.factors[0].is_column for t in model.design.terms
+    )
+    if not plain_slopes and len(average := result.marginal_effects):
+        scale = "probability" if model.outcome.labels else f"expected {model.outcome.name}"
+        document.table(
+            average.dropna(axis=1, how="all"),
+            f"Average marginal effects: the difference in the {scale}, averaged over the rows.",
+        )
+        document.content["marginal_effects"] = average
 
 
-def prediction_section(document: Document, prediction: Prediction | str) -> None:
+def _class_weights(document: Document, result: Result, prediction: Prediction) -> None:
+    """Weighting is the usual answer to imbalance, so the report shows what it costs."""
+    model = result._model
+    if (
+        not model.family.is_binary
+        or not is_imbalanced(model.outcome.y)
+        or not model.parameters
+        or prediction is not result.__dict__.get("prediction")
+    ):
+        return
+    weighted = result.validate(class_weight="balanced").metrics["estimate"]
+    table = pd.DataFrame({"as_fitted": prediction.metrics["estimate"], "with_balanced_weights": weighted})
+    document.table(
+        table.loc[["auc", "recall", "precision", "brier", "calibration_intercept"]],
+        "What class_weight='balanced' does. It finds more of the rarer class only by distorting every risk, as a "
+        "calibration intercept far from 0 shows; moving the threshold does the same and keeps the risks right.",
+    )
+    document.content["prediction"]["balanced_weights"] = weighted.to_dict()
+
+
+def prediction_section(document: Document, result: Result, prediction: Prediction | str) -> None:
     document.heading(2, "Prediction", anchor="prediction")
     if isinstance(prediction, str):
         document.add(prediction)
@@ -181,6 +234,7 @@ def prediction_section(document: Document, prediction: Prediction | str) -> None
             "What each threshold would do. PPV and NPV are the predictive values, LR the likelihood ratios. The "
             "threshold with the best Youden index was picked on these rows, and so flatters a little.",
         )
+        _class_weights(document, result, prediction)
 
 
 def default_title(result: Result) -> str:
@@ -196,15 +250,22 @@ def compose(
     note: str | None = None,
     sections: Sequence[str] | None = None,
     validation: Prediction | None = None,
+    challengers: bool = False,
     **others: Any,
 ) -> Document:
     for name in others:
-        raise unknown("report option", name, ("title", "author", "note", "sections", "validation", "template"))
+        raise unknown(
+            "report option", name, ("title", "author", "note", "sections", "challengers", "validation", "template")
+        )
     planned = (
         SECTIONS
         if sections is None
         else tuple(dict.fromkeys(re.split(r"\s*,\s*", sections) if isinstance(sections, str) else sections))
     )
+    if sections is None and not challengers:
+        planned = tuple(name for name in planned if name != "challengers")
+    elif challengers and "challengers" not in planned:
+        planned = (*planned, "challengers")
     for name in planned:
         if name not in SECTIONS:
             raise unknown("section", name, SECTIONS)
@@ -219,7 +280,7 @@ def compose(
             prediction = f"Performance on new rows could not be measured. {error}"
     writers: dict[str, Callable[[], None]] = {
         "summary": partial(summary_section, document, result, prediction, note),
-        "prediction": partial(prediction_section, document, prediction),
+        "prediction": partial(prediction_section, document, result, prediction),
         **{
             name: partial(write, document, result)
             for name, write in {
@@ -227,6 +288,8 @@ def compose(
                 "sensitivity": sensitivity_section,
                 "data": data_section,
                 "model": model_section,
+                "choice": choice_section,
+                "challengers": challengers_section,
                 "checks": checks_section,
                 "methods": methods_section,
                 "appendix": appendix_section,
@@ -236,5 +299,12 @@ def compose(
     for name in planned:
         document.begin(name)
         writers[name]()
+    model = result._model
+    document.content |= {
+        "title": document.title,
+        "status": result.status,
+        "verdict": headlines.overall_verdict(result),
+        "modelled": headlines.what_was_modelled(model),
+    }
     document.content = plain(document.content)
     return document

@@ -49,7 +49,11 @@ HEADINGS = {
     "share_below": "Below it",
     "share_above": "Above it",
     "share_explained": "Explained alone",
-    "difference": "Difference (SD)",
+    "sd_difference": "Difference (SD)",
+    "delta_aic": "ΔAIC",
+    "r2_deviance": "Deviance R²",
+    "poisson_deviance": "Poisson deviance",
+    "p_after_selection": "p after selection",
     "classical": "Classical error",
     "robust": "Robust error",
     "youden": "Best Youden",
@@ -64,7 +68,7 @@ _TWO_DECIMALS: tuple[str, ...] = (
     "ratio",
     "spread_ratio",
     "size",
-    "difference",
+    "sd_difference",
 )
 _TWO_DECIMALS += ("studentised_residual", "largest_dfbetas", "lr_positive", "lr_negative")
 _ONE_DECIMAL = ("aic", "aicc", "bic", "delta_aic", "delta_bic", "log_likelihood", "expected")
@@ -73,10 +77,11 @@ _FORMATS: dict[str, Callable[[float], str]] = {
     **dict.fromkeys(_TWO_DECIMALS, fixed),
     **dict.fromkeys(_ONE_DECIMAL, partial(fixed, decimals=1)),
     **dict.fromkeys(_PERCENT, percent),
-    **dict.fromkeys(("p_value", "adjusted_p"), p_value),
+    **dict.fromkeys(("p_value", "adjusted_p", "p_after_selection"), p_value),
     **dict.fromkeys(("leverage", "cooks_distance", "akaike_weight"), partial(fixed, decimals=3)),
     **dict.fromkeys(("f1", "threshold"), lambda value: number(value, 2)),
     **dict.fromkeys(("rows_needed", "rows", "df"), partial(fixed, decimals=0)),
+    "score": partial(number, digits=6),
     "deviance": partial(number, digits=5),
 }
 

@@ -1,22 +1,39 @@
 """The sentences that every view opens with."""
 
 from diagnostics.model.core import Model
+from diagnostics.model.selection import AFTER_SELECTION
 from diagnostics.result import Result
 from diagnostics.wording import agree, capitalised, count, listing, percent, quoted
 
 
 def what_was_modelled(model: Model) -> str:
     sample, outcome = model.sample, model.outcome
-    total = len(sample.table.frame) + sample.table.rows_lost_earlier
+    total = sample.table.rows_read
     rows = f"all {count(total, 'row')}" if model.n == total else f"{model.n:,} of {count(total, 'row')}"
+    if model.spec.frequencies or model.spec.trials:
+        rows = (
+            f"{count(len(sample.distinct_rows), 'row')} that stand for "
+            f"{count(model.n, 'trial' if model.spec.trials else 'case')}"
+        )
     predictors = len(model.formula.predictors)
     text = f"{model.family.title} of {outcome.name} on {count(predictors, 'predictor') if predictors else 'a constant'}"
     text += f", using {rows}"
     if outcome.event is not None:
-        text += f"; the event is {quoted(outcome.event)} ({count(outcome.y.sum(), 'row')}, {percent(outcome.y.mean())})"
+        text += f"; the event is {quoted(outcome.event)} ({outcome.y.sum():,.0f}, or {percent(outcome.y.mean())})"
+    if model.family.options[:1] == ("reference",):
+        text += f"; the reference class is {quoted(outcome.labels[0])}"
+    elif model.parts:
+        text += f"; the order is {' < '.join(map(quoted, outcome.labels))}"
+    text += f", with precision weights from {model.spec.weights}" if model.spec.weights else ""
+    text += f", with the offset {model.formula.offset.name}" if model.formula.offset else ""
     if model.estimates.method != "classical standard errors" and not model.diverged:
         text += f". {capitalised(model.estimates.method)}"
     return f"{text}."
+
+
+def caveat(model: Model) -> str | None:
+    """What the reader must know before trusting a p-value."""
+    return AFTER_SELECTION if model.spec.select or model.spec.selected else model.estimates.details.get("caveat")
 
 
 def what_was_left_out(model: Model) -> str | None:
@@ -47,7 +64,9 @@ def overall_verdict(result: Result) -> str:
 
 
 def opening(model: Model) -> list[str]:
-    return list(filter(None, [what_was_modelled(model), what_was_inferred(model), what_was_left_out(model)]))
+    return list(
+        filter(None, [what_was_modelled(model), caveat(model), what_was_inferred(model), what_was_left_out(model)])
+    )
 
 
 def closing(result: Result) -> str:

@@ -12,6 +12,7 @@ import pandas as pd
 from diagnostics.finding import Finding, Remedy
 from diagnostics.result import Result
 from diagnostics.version import VERSION
+from diagnostics.views.headlines import caveat
 
 SCHEMA = 1
 
@@ -66,7 +67,7 @@ def result_dict(result: Result) -> dict[str, Any]:
             "version": VERSION,
             "data": {
                 "file": table.path and PurePath(table.path).name,
-                "rows_read": len(table.frame) + table.rows_lost_earlier,
+                "rows_read": table.rows_read,
                 "rows_used": model.n,
                 "rows_set_aside": sample.set_aside.sum(),
                 "missing": {name: mask.sum() for name, mask in sample.missing.items()},
@@ -77,6 +78,8 @@ def result_dict(result: Result) -> dict[str, Any]:
                 "family": result.family,
                 "formula": result.formula,
                 "event": result.event,
+                "classes": model.outcome.labels,
+                "caveat": caveat(model),
                 "method": model.estimates.method,
                 "seed": model.spec.seed,
                 **result.statistics,

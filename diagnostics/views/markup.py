@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from urllib.parse import quote
 
 import pandas as pd
 
@@ -41,8 +42,8 @@ def badge(status: str) -> Markup:
     return Markup(f"[{status.upper()}]{{.status .{status}}}")
 
 
-def link(text: object, anchor: str) -> Markup:
-    return Markup(f"[{escape(text)}](#{anchor})")
+def link(text: object, target: str) -> Markup:
+    return Markup(f"[{escape(text)}]({quote(target, safe='#')})")
 
 
 def division(kind: str, *blocks: str) -> Markup:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 import diagnostics
 from diagnostics import DiagnosticsError
-from diagnostics.families import logistic
+from diagnostics.families import glm
 from diagnostics.report.rendering import assets
 from diagnostics.report.sections import compose
 from tests.support import close, noise, sound
@@ -123,7 +123,7 @@ def test_refusals_name_the_cause(frame, keywords, cause):
 
 
 def test_a_fit_that_does_not_converge_is_refused(monkeypatch):
-    monkeypatch.setattr(logistic, "MOST_ITERATIONS", 2)
+    monkeypatch.setattr(glm, "MOST_ITERATIONS", 2)
     with pytest.raises(DiagnosticsError, match="does not converge"):
         diagnostics.diagnose(FRAME, "event ~ a")
 

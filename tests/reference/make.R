@@ -1,5 +1,6 @@
 # Writes the test data and R's numbers for them. Run it from this folder: Rscript make.R
-# Needs car, lmtest, sandwich, rms, pROC, logistf, pmsampsize, performance, nortest, tseries, nlme, quantreg, mice.
+# Needs car, lmtest, sandwich, rms, pROC, logistf, pmsampsize, performance, nortest, tseries, nlme, quantreg, mice,
+# nnet and ordinal.
 suppressMessages({
   library(car); library(lmtest); library(sandwich); library(MASS); library(jsonlite)
 })
@@ -137,6 +138,82 @@ methods <- list(
   riley_continuous = unname(continuous_riley$results_table[1:3, 1])
 )
 
-packages <- c("car", "lmtest", "sandwich", "MASS", "logistf", "pROC", "pmsampsize", "performance", "nlme", "mice")
+# Other families, weights, selection and validation.
+quine <- read.csv("../../data/quine.csv", stringsAsFactors = TRUE)
+housing <- read.csv("../../data/housing.csv", stringsAsFactors = TRUE)
+housing$Sat <- ordered(housing$Sat, c("Low", "Medium", "High"))
+insurance <- save_data(transform(Insurance, District = paste0("d", District), Group = as.integer(Group), Age = as.integer(Age)), "insurance")
+cancer <- save_data(with(esoph, data.frame(age = as.integer(agegp), alcohol = as.integer(alcgp), cases = ncases, people = ncases + ncontrols)), "cancer")
+survey <- save_data(WVS[seq(1, 5381, by = 6), c("poverty", "religion", "country", "age", "gender")], "survey")
+survey$poverty <- ordered(survey$poverty, levels(WVS$poverty))
+of_fit <- function(fit, table = coef(summary(fit))) list(
+  estimate = unname(table[, 1]), std_error = unname(table[, 2]), log_likelihood = as.numeric(logLik(fit)), aic = AIC(fit), bic = BIC(fit)
+)
+of_glm <- function(fit) c(of_fit(fit), list(
+  leverage = unname(hatvalues(fit)), cooks = unname(cooks.distance(fit)), dispersion = sum(resid(fit, "pearson")^2) / fit$df.residual
+))
+with_terms <- function(fit) c(of_glm(fit), list(
+  deviance = deviance(fit), null_deviance = fit$null.deviance, vif = unname(as.matrix(vif(fit))[, 1]),
+  drop = drop1(fit, test = "LRT")$LRT[-1], hc3 = errors_of(vcovHC(fit, "HC3"))
+))
+negative <- glm.nb(Days ~ Eth + Sex + Age + Lrn, quine, control = tight)
+multinomial <- nnet::multinom(
+  factor(poverty, ordered = FALSE) ~ religion + country + age + gender, survey, reltol = 1e-15, abstol = 0, maxit = 2000, Hess = TRUE, trace = FALSE
+)
+exact <- ordinal::clm.control(gradTol = 1e-10)
+cumulative <- function(fit) {
+  order <- c(seq_along(fit$beta) + length(fit$alpha), seq_along(fit$alpha))
+  c(of_fit(fit, coef(summary(fit))[order, ]), list(names = rownames(coef(summary(fit)))[order]))
+}
+proportional <- polr(poverty ~ religion + country + age + gender, survey, Hess = TRUE, control = list(reltol = 1e-15))
+brant <- poTest(proportional)
+# car fills the lower block of the covariance without transposing it, so the joint test is also computed directly.
+x <- model.matrix(proportional)
+sides <- lapply(1:2, function(k) glm(as.integer(survey$poverty) > k ~ x - 1, binomial, control = tight))
+between <- vcov(sides[[1]]) %*% crossprod(x * fitted(sides[[2]]) * (1 - fitted(sides[[1]])), x) %*% vcov(sides[[2]])
+gap <- (coef(sides[[1]]) - coef(sides[[2]]))[-1]
+symmetric <- drop(gap %*% solve((vcov(sides[[1]]) + vcov(sides[[2]]) - between - t(between))[-1, -1], gap))
+weighted <- lm(prestige ~ education + women, prestige, weights = income)
+families <- list(
+  poisson = with_terms(glm(Days ~ Eth + Sex + Age + Lrn, poisson, quine, control = tight)),
+  exposure = with_terms(glm(Claims ~ District + Group + Age + offset(log(Holders)), poisson, insurance, control = tight)),
+  negative_binomial = c(with_terms(negative), theta = negative$theta),
+  probit = with_terms(glm(low ~ age + lwt + race + smoke, binomial("probit"), births, control = tight)),
+  trials = of_glm(glm(cbind(cases, people - cases) ~ age + alcohol, binomial, cancer, control = tight)),
+  weights = c(of_glm(weighted), list(r2 = summary(weighted)$r.squared, hc3 = errors_of(vcovHC(weighted, "HC3")))),
+  multinomial = c(
+    of_fit(multinomial, cbind(c(t(coef(multinomial))), errors_of(vcov(multinomial)))),
+    list(drop = Anova(multinomial)[, 1], fitted = unname(fitted(multinomial)[1:5, ]))
+  ),
+  ordinal = c(
+    cumulative(ordinal::clm(formula(proportional), data = survey, control = exact)),
+    list(drop = Anova(proportional)[, 1], vif = unname(vif(proportional)[, 1]), brant = symmetric, brant_car = drop(brant$chisq), brant_df = brant$df, brant_each = unname(brant$chisq.p))
+  ),
+  partial = cumulative(ordinal::clm(poverty ~ age + gender, nominal = ~religion, data = survey, control = exact)),
+  frequencies = cumulative(ordinal::clm(Sat ~ Infl + Type + Cont, weights = Freq, data = housing, control = exact))
+)
+
+boston <- read.csv("../../data/boston.csv")
+everything <- glm(low ~ age + lwt + race + smoke + ptl + ht + ui, binomial, births)
+chosen <- function(fit, ...) labels(terms(step(fit, trace = 0, ...)))
+crowded <- lm(prestige ~ (education + income + women + type)^2, na.omit(prestige))
+set.seed(1)
+optimism <- rms::validate(rms::lrm(formula(everything), births, x = TRUE, y = TRUE), B = 4000)
+linear_optimism <- rms::validate(rms::ols(prestige ~ education + income + women + type, na.omit(prestige), x = TRUE, y = TRUE), B = 4000)
+new_rows <- data.frame(education = c(8, 14), income = c(3000, 12000), women = c(10, 60))
+choice <- list(
+  backward_aic = chosen(lm(medv ~ ., boston), direction = "backward"), both_bic = chosen(everything, k = log(189)),
+  forward_aic = chosen(update(everything, . ~ 1), scope = formula(everything), direction = "forward"),
+  interactions = chosen(crowded),
+  optimism = list(
+    auc = 0.5 + optimism["Dxy", "index.corrected"] / 2, brier = optimism["B", "index.corrected"],
+    calibration_slope = optimism["Slope", "index.corrected"], r2 = linear_optimism["R-square", "index.corrected"]
+  ),
+  predict = unname(cbind(predict(by_census, new_rows, interval = "confidence"), predict(by_census, new_rows, interval = "prediction")[, 2:3])),
+  nested_f = unlist(anova(lm(prestige ~ education, prestige), by_census)[2, 5:6], use.names = FALSE),
+  nested_lr = unlist(anova(update(everything, . ~ lwt + smoke), everything, test = "LRT")[2, 4:5], use.names = FALSE)
+)
+
+packages <- c("nnet", "ordinal", "rms", "car", "lmtest", "sandwich", "MASS", "logistf", "pROC", "pmsampsize", "performance", "nlme", "mice")
 versions <- c(list(R = as.character(getRversion())), sapply(packages, function(p) as.character(packageVersion(p)), simplify = FALSE))
-write_json(list(versions = versions, models = models, formulas = formulas, methods = methods), "r.json", digits = I(13), auto_unbox = TRUE)
+write_json(list(versions = versions, models = models, formulas = formulas, methods = methods, families = families, choice = choice), "r.json", digits = I(13), auto_unbox = TRUE)

@@ -1,0 +1,1 @@
+"""Takes over a model that the user has fitted."""

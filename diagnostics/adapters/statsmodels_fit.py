@@ -1,0 +1,175 @@
+"""Rebuilds a model that was fitted with statsmodels, so that exactly that model is diagnosed."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.adapters.recognition import Fitted, recognised
+from diagnostics.arrays import Array
+from diagnostics.design.encoding import INTERCEPT, distinct
+from diagnostics.design.formula import Factor, Formula, parse, quote
+from diagnostics.errors import DiagnosticsError
+from diagnostics.model.building import build_model
+from diagnostics.model.core import Model
+from diagnostics.model.covariance import matrix_root
+from diagnostics.model.estimates import Estimates
+from diagnostics.reading import load
+from diagnostics.reading.options import ReadOptions
+from diagnostics.spec import FAMILY_OPTIONS, Spec
+from diagnostics.table import Table
+from diagnostics.wording import listing, number
+
+# Keywords that would make it another model than the one that was fitted.
+_FIXED = ("formula", "target", "predictors", "exclude", "categorical", "family", "frequencies", *FAMILY_OPTIONS)
+# The user's coefficients may lie this many standard errors from the maximum: an optimiser's tolerance.
+TOLERANCE = 0.25
+
+
+def split_keywords(spec: Spec) -> tuple[Spec, dict[str, Any]]:
+    """What only says how to check a fitted model, and what asks for another way to estimate it."""
+    if fixed := [name for name in _FIXED if name in spec.keywords()]:
+        raise DiagnosticsError(
+            f"A fitted model is diagnosed as it is, so {listing(f'`{n}`' for n in fixed)} cannot be given."
+        )
+    plain = Spec(cluster=spec.cluster, order=spec.order, checks=spec.checks, seed=spec.seed)
+    return plain, {name: value for name, value in spec.keywords().items() if name not in plain.keywords()}
+
+
+def from_statsmodels(results: Any, spec: Spec) -> Model:
+    plain, changes = split_keywords(spec)
+    fitted = recognised(results)
+    plain = plain.changed(**fitted.keywords)
+    model = _with_users_estimates(_through_formula(fitted, plain) or _through_columns(fitted, plain), fitted)
+    return build_model(model.sample.table, model.spec.changed(**changes)) if changes else model
+
+
+def _through_formula(fitted: Fitted, spec: Spec) -> Model | None:
+    """The model rebuilt from its formula and frame, if that gives exactly its design. Remedies can then edit it."""
+    frame, text = getattr(fitted.data, "frame", None), getattr(fitted.results.model, "formula", None)
+    if (
+        not isinstance(frame, pd.DataFrame)
+        or not isinstance(text, str)
+        or len(frame) != len(fitted.x) + len(fitted.dropped)
+    ):
+        return None
+    terms = [name for name in fitted.term_columns if name not in (INTERCEPT, "1")]
+    response, columns = text.split("~")[0].strip(), dict(fitted.extras)
+    if spec.trials or isinstance(fitted.y, pd.Categorical):
+        name = response if response in frame else "successes" if spec.trials else "class"
+        response, columns[name] = quote(name), fitted.y
+    kept = np.delete(np.arange(len(frame)), fitted.dropped)
+    placed = {name: pd.Series(values, kept).reindex(range(len(frame))).array for name, values in columns.items()}
+    try:
+        table = load(frame.assign(**placed), ReadOptions())
+        formula = parse(f"{response} ~ {' + '.join([str(int(len(terms) < len(fitted.term_columns))), *terms])}")
+        spec = replace(spec, formula=str(formula))
+        model = build_model(table, spec)
+        once = model.sample.distinct_rows
+        if (
+            model.outcome.event
+            and len(once) == len(fitted.x)
+            and not spec.trials
+            and np.array_equal(model.outcome.y[once], 1 - fitted.y)
+        ):
+            # smf.glm models the first label of a text or boolean outcome.
+            spec = replace(spec, event=model.outcome.labels[0])
+            model = build_model(table, spec)
+    except DiagnosticsError:
+        return None
+    x = model.design.x[once]
+    if x.shape != fitted.x.shape or (
+        len(columns) == len(fitted.extras) and not np.allclose(model.outcome.y[once], fitted.y, rtol=1e-12, atol=0)
+    ):
+        return None
+    aliases, unmatched = {}, dict(enumerate(fitted.names))
+    for name, column in zip(model.design.names, x.T, strict=True):
+        likeliest, margin = sorted(unmatched, key=lambda k: unmatched[k] != name), 1e-12 * np.abs(column).max()
+        match = next((k for k in likeliest if np.allclose(column, fitted.x[:, k], rtol=1e-10, atol=margin)), None)
+        if match is None:
+            return None
+        aliases[name] = unmatched.pop(match)
+    renamed = {ours: theirs for ours, theirs in aliases.items() if ours != theirs}
+    return build_model(replace(table, aliases=renamed), spec) if renamed else model
+
+
+def _through_columns(fitted: Fitted, spec: Spec) -> Model:
+    """The model with its own design columns as the data."""
+    x, names = fitted.x, fitted.names
+    ones = np.flatnonzero((x == 1).all(axis=0))[:1].tolist()
+    endog = fitted.results.model.endog_names
+    target = distinct([*names, str(endog[0] if isinstance(endog, list) else endog)])[-1]
+    frame = pd.DataFrame(x, columns=names, index=fitted.data.row_labels).drop(columns=[names[k] for k in ones])
+    frame = frame.assign(**{target: fitted.y}, **fitted.extras)
+    source = getattr(fitted.data, "frame", None)
+    for name in filter(None, (spec.cluster, spec.order)):
+        if name not in frame and isinstance(source, pd.DataFrame) and name in source:
+            kept = np.delete(np.arange(len(source)), fitted.dropped)
+            frame[name] = load(source[[name]], ReadOptions()).frame[name].array[kept]
+    groups = fitted.term_columns or {name: range(k, k + 1) for k, name in enumerate(names)}
+    members = {term: tuple(names[k] for k in columns if k not in ones) for term, columns in groups.items()}
+    blocks = {term: columns for term, columns in members.items() if len(columns) > 1}
+    factors = [Factor.column(term if term in blocks else columns[0]) for term, columns in members.items() if columns]
+    formula = Formula(Factor.column(target), tuple((factor,) for factor in factors), bool(ones))
+    aliases = {INTERCEPT: names[ones[0]]} if ones else {}
+    table = Table(
+        frame, blocks=blocks, aliases=aliases, ordered=frozenset([target]), rows_lost_earlier=len(fitted.dropped)
+    )
+    return build_model(table, replace(spec, formula=str(formula)))
+
+
+def _their_coefficients(model: Model, fitted: Fitted, position: list[int]) -> Array:
+    """In the order of ours."""
+    params = np.asarray(fitted.results.params, dtype=float)
+    if params.ndim == 2:
+        return params[position].ravel(order="F")
+    if model.parts:
+        thresholds = fitted.results.model.transform_threshold_params(params)[1:-1]
+        return np.r_[params[np.array(position[1:], dtype=int) - 1], thresholds]
+    return params[position]
+
+
+def distance_from_best(model: Model, coefficients: Array) -> float:
+    """In standard errors. For one linear predictor, through the fitted values, which aliasing leaves alone."""
+    if model.separation or model.is_exact:
+        return 0.0
+    if model.parts:
+        return float(np.nanmax(np.abs(coefficients - model.estimates.estimate) / model.estimates.std_error))
+    gap = model.layout.predictors(model.design.x, coefficients, model.design.offset) - model.fit.eta
+    return float(np.linalg.norm(model.fit.whiten(gap)) / np.sqrt(model.scale))
+
+
+def _with_users_estimates(model: Model, fitted: Fitted) -> Model:
+    """Keeps the user's covariance and results object, once the coefficients are known to be the maximum."""
+    results, estimates = fitted.results, model.estimates
+    position = [fitted.names.index(name) for name in model.design.names]
+    distance = distance_from_best(model, _their_coefficients(model, fitted, position))
+    if not distance <= TOLERANCE:
+        raise DiagnosticsError(
+            f"The fitted coefficients are {number(distance, 2)} standard errors from the best fit: the optimiser "
+            "stopped early, the fit was constrained, or badly scaled columns cost it its accuracy. "
+            "Fit it with method='bfgs' and more iterations, or pass the data and the formula instead."
+        )
+    kind = getattr(results, "cov_type", "nonrobust")
+    if kind == "nonrobust" and not model.family.has_scale and float(getattr(results, "scale", 1)) != 1:
+        kind = "quasi-likelihood"
+    plain = not (model.parts or model.aliased or model.separation)
+    if kind != "nonrobust" and not plain and not model.separation:
+        raise DiagnosticsError("A robust covariance is not handled together with several classes or aliased columns.")
+    # Some of statsmodels' models take the observed information where R and this package take the expected.
+    if plain and not (kind == "nonrobust" and model.family.has_scale):
+        covariance = np.asarray(results.cov_params())[np.ix_(position, position)]
+        errors = np.sqrt(np.abs(np.diag(covariance)))
+        root = errors[:, None] * matrix_root(covariance / np.outer(errors, errors))
+        df = getattr(results, "df_resid_inference", results.df_resid) if results.use_t else np.inf
+        estimates = Estimates.wald(
+            estimates.estimate,
+            root,
+            df,
+            estimates.method if kind == "nonrobust" else f"{kind} standard errors, as fitted",
+        )
+    if kind != "nonrobust" and plain:
+        nearest = {"cluster": model.spec.cluster and "cluster", "HAC": model.spec.order and "newey_west"}.get(kind)
+        model = replace(model, spec=replace(model.spec, covariance=nearest or "HC3"))
+    return replace(model, estimates=replace(estimates, results=lambda: results))

@@ -1,0 +1,175 @@
+"""Proportional odds: does each term have the same slope at every boundary between the classes?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from scipy import linalg, special
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, skipped
+from diagnostics.checks.case import Case
+from diagnostics.design.encoding import Term
+from diagnostics.families.ordinal import boundaries
+from diagnostics.linalg import weighted_gram
+from diagnostics.model.core import Model
+from diagnostics.model.fit import Fit, Test
+from diagnostics.wording import count, fixed, listing, p_is
+
+# The SD of a term's effect across boundaries, in log-odds for one SD of the term (for two groups, half their gap).
+WARN_SIZE, HARMFUL_SIZE, FAIL_SIZE = 0.1, 0.25, 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Slopes:
+    """The logistic fit at each boundary, with the covariance between fits (Brant 1990)."""
+
+    estimates: Array
+    """Boundaries by design columns."""
+    covariance: Array
+    x: Array
+
+    @classmethod
+    def of(cls, fits: list[Fit]) -> "Slopes":
+        x = fits[0].x
+        kept, basis = fits[0].basis.kept, fits[0].basis
+        inverses = [np.linalg.inv(weighted_gram(basis.matrix, np.asarray(fit.weights))) for fit in fits]
+        covariance = np.zeros((len(fits), x.shape[1], len(fits), x.shape[1]))
+        for j, lower in enumerate(fits):
+            for k, upper in enumerate(fits[j:], j):
+                middle = weighted_gram(basis.matrix, upper.mean * (1 - lower.mean))
+                block = basis.transform @ inverses[j] @ middle @ inverses[k] @ basis.transform.T
+                covariance[j, :, k][np.ix_(kept, kept)], covariance[k, :, j][np.ix_(kept, kept)] = block, block.T
+        return cls(np.array([fit.coefficients for fit in fits]), covariance, x)
+
+    def test(self, columns: list[int]) -> tuple[Test, float, float]:
+        """The test that these slopes are equal; the size of their differences; and that size under chance alone."""
+        columns = [column for column in columns if np.isfinite(self.estimates[0, column])]
+        if not columns:
+            return Test(np.nan, 0), 0.0, 0.0
+        cuts, width = len(self.estimates), len(columns)
+        # In these coordinates the term's columns are uncorrelated with unit variance, and the contrasts orthonormal.
+        scale = linalg.cholesky(np.atleast_2d(np.cov(self.x[:, columns].T)))
+        contrast = np.kron(linalg.helmert(cuts), scale)
+        differences = contrast @ self.estimates[:, columns].ravel()
+        covariance = contrast @ self.covariance[:, columns][..., columns].reshape(cuts * width, -1) @ contrast.T
+        noise = float(np.trace(covariance)) / cuts
+        chi2 = float(differences @ np.linalg.solve(covariance, differences))
+        return (
+            Test(max(chi2, 0), len(differences)),
+            float(np.sqrt(max(differences @ differences / cuts - noise, 0))),
+            np.sqrt(abs(noise)),
+        )
+
+
+def _constrained(model: Model) -> list[Term]:
+    return [term for term in model.design.terms if term.name not in model.spec.nonproportional]
+
+
+def brant(model: Model, slopes: Slopes) -> pd.DataFrame:
+    groups = {term.name: list(term.columns) for term in _constrained(model)}
+    groups["all terms"] = [column for columns in groups.values() for column in columns]
+    rows = [(test.chi2, test.df, test.p, size) for test, size, _ in map(slopes.test, groups.values())]
+    return pd.DataFrame(rows, pd.Index(list(groups), name="term"), ["statistic", "df", "p_value", "size"])
+
+
+def slopes_by_boundary(model: Model, slopes: Slopes) -> pd.DataFrame:
+    variances = np.einsum("jcjc->jc", slopes.covariance)
+    frames = [
+        pd.DataFrame(
+            {"boundary": cut, "estimate": estimate, "std_error": np.sqrt(variance)},
+            pd.Index(model.design.names, name="term"),
+        ).iloc[1:]
+        for cut, estimate, variance in zip(boundaries(model.outcome), slopes.estimates, variances, strict=True)
+    ]
+    return pd.concat(frames).dropna().sort_index(kind="stable")
+
+
+def examine(case: Case) -> Verdict:
+    model, terms = case.model, _constrained(case.model)
+    if not terms:
+        return skipped("No term is assumed to have the same slope at every boundary.")
+    if unfit := [name for name, part in model.parts.items() if part.separation or not part.fit.converged]:
+        return skipped(
+            f"Brant's test needs a finite logistic fit at each boundary, and there is none for {listing(unfit)}."
+        )
+    slopes = as_fitted = Slopes.of([part.fit for part in model.parts.values()])
+    table = brant(model, slopes)
+    # A missing curve tilts each boundary's line differently, so the verdict is on fits that have the curves.
+    curves = {bend.candidate.name: bend.candidate for part in case.parts.values() for bend in part.mean.bends.found}
+    if curves:
+        columns = model.whole.residualise(np.column_stack([curve.columns() for curve in curves.values()]))
+        flexed = [part.fit.plus(columns) for part in model.parts.values()]
+        slopes = Slopes.of(flexed) if all(fit.converged for fit in flexed) else slopes
+    tested = {term: found for term in terms if (found := slopes.test(list(term.columns)))[0].df}
+    if not tested:
+        return skipped("No term has a slope to compare.")
+    inflation = max(model.dependence.design_effect(part.fit.y - part.fit.mean) for part in model.parts.values())
+    p = {
+        term: tails.bonferroni(tails.chi2_p(test.chi2 / inflation, test.df), len(tested))
+        for term, (test, _, _) in tested.items()
+    }
+    harmful = sorted(
+        (term for term in tested if p[term] < ALARM_P and tested[term][1] >= WARN_SIZE), key=lambda t: -tested[t][1]
+    )
+    worst = harmful[0] if harmful else min(tested, key=lambda term: tested[term][0].p)
+    size = tested[worst][1]
+    verdict = partial(
+        Verdict,
+        statistics={
+            "brant_statistic": table["statistic"].iloc[-1],
+            "brant_df": int(table["df"].iloc[-1]),
+            "brant_p": table["p_value"].iloc[-1],
+            "size": size,
+        },
+        tables=lambda: {"brant": table, "slopes": slopes_by_boundary(model, as_fitted)},
+        proposals=partial(_proposals, model, harmful),
+        size=size,
+    )
+    column = max(
+        worst.columns, key=lambda c: np.nan_to_num(np.ptp(slopes.estimates[:, c]) * model.design.x[:, c].std())
+    )
+    cuts, own = boundaries(model.outcome), slopes.estimates[:, column]
+    ends = [
+        f"{fixed(own[k]) if abs(own).max() > 0.1 else f'{own[k]:.2g}'} at {cuts[k]}"
+        for k in sorted([own.argmin(), own.argmax()])
+    ]
+    seen = f"The slope of {model.design.names[column]} is {' but '.join(ends)} ({p_is(p[worst])})"
+    if harmful:
+        also = (
+            f" The slopes of {listing((term.name for term in harmful[1:]), limit=3)} differ too." if harmful[1:] else ""
+        )
+        summary = f"{seen}, so one odds ratio does not describe it.{also}"
+        return verdict("fail" if size >= FAIL_SIZE else "warn", summary, tuple(term.name for term in harmful))
+    if p[worst] < NOTE_P:
+        return verdict(
+            "note",
+            f"{seen}; {'that is too close to matter' if size < WARN_SIZE else 'the evidence is too weak to be sure'}.",
+        )
+    overall = f"Brant's test {p_is(table['p_value'].iloc[-1])}"
+    if any(
+        special.chndtr(test.chi2, test.df, test.df * (HARMFUL_SIZE / max(noise, 1e-9)) ** 2) > RULED_OUT_P
+        for test, _, noise in tested.values()
+    ):
+        return verdict(
+            "note",
+            (
+                f"No slope differs detectably between boundaries ({overall}), "
+                f"but {count(model.n, 'row')} are too few to rule it out."
+            ),
+        )
+    return verdict("pass", f"Each term has about the same slope at every boundary ({overall}).")
+
+
+def _proposals(model: Model, harmful: list[Term]) -> Iterator[Proposal]:
+    names = [term.name for term in harmful]
+    yield Proposal(
+        f"separate slopes for {listing(names, limit=2)}",
+        f"Give {listing(names, limit=8)} a slope at each boundary: a partial proportional-odds model.",
+        {"nonproportional": [*model.spec.nonproportional, *names]},
+    )
+    changes = {"family": "multinomial", "nonproportional": []}
+    yield Proposal("multinomial model", "Fit a multinomial model, which ignores the order.", changes, last_resort=True)

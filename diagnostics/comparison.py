@@ -1,0 +1,278 @@
+"""Several models of one outcome, compared on the same rows."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.design.expressions import Labels, evaluate
+from diagnostics.display import Displayed
+from diagnostics.errors import DiagnosticsError
+from diagnostics.linalg import orthonormalise
+from diagnostics.model.core import Model
+from diagnostics.model.fit import Test
+from diagnostics.prediction import learners, splits
+from diagnostics.prediction.metrics import Metric
+from diagnostics.prediction.performance import main_loss
+from diagnostics.prediction.rows import Learner, Predictions, Predictor, Rows
+from diagnostics.prediction.sentences import LOSS_NAMES
+from diagnostics.prediction.validation import run
+from diagnostics.result import Result
+from diagnostics.threads import one_blas_thread
+from diagnostics.wording import count, fixed, listing, percent, quoted
+
+# Estimators that maximise the likelihood which AIC is made from.
+BY_LIKELIHOOD = ("ml", "zero_inflated")
+SMEARING_POINTS = 50
+
+
+def compare(*results: Result, **named: Result) -> "Comparison":
+    """Compares results for the same data and outcome. Give them by keyword to name them."""
+    given = {f"model {k}": result for k, result in enumerate(results, 1)} | named
+    if len(given) < 2 or not all(isinstance(result, Result) for result in given.values()):
+        raise DiagnosticsError("`compare` takes two or more results of `diagnose`.")
+    models = [result._model for result in given.values()]
+    tables = [model.sample.table.source or model.sample.table for model in models]
+    if len({model.formula.response.variables for model in models}) > 1:
+        raise DiagnosticsError(
+            f"The models have different outcomes: {listing(dict.fromkeys(quoted(m.outcome.name) for m in models))}."
+        )
+    outcomes = [table.frame[list(models[0].formula.response.variables)] for table in tables]
+    if not all(outcome.equals(outcomes[0]) for outcome in outcomes):
+        raise DiagnosticsError("The models were fitted to different data. Fit them all to the same table.")
+    if (
+        len(
+            {
+                (model.family.has_scale, len(model.outcome.labels), model.spec.frequencies, model.spec.trials)
+                for model in models
+            }
+        )
+        > 1
+    ):
+        raise DiagnosticsError(
+            "These likelihoods cannot be compared: the models take the outcome as different kinds of thing."
+        )
+    shared = np.logical_and.reduce([np.isin(np.arange(len(outcomes[0])), model.sample.positions) for model in models])
+    on_shared = {
+        name: result if shared[result._model.sample.positions].all() and result._model.spec.missing == "drop"
+        else result.refit(drop_positions=np.flatnonzero(~shared).tolist(), missing="drop")
+        for name, result in given.items()
+    }  # fmt: skip
+    return Comparison(on_shared, max(model.n for model in models))
+
+
+def _transform(model: Model) -> tuple[Array, Callable[[Array], Array]] | None:
+    """For a transformed numeric outcome, its raw values and the transform."""
+    response = model.formula.response
+    if response.is_column or not model.family.has_scale:
+        return None
+    if len(response.variables) > 1:
+        raise DiagnosticsError(f"The outcome {response.code} mixes several columns, so it has no Jacobian.")
+    (name,) = response.variables
+    states: dict[str, Any] = {}
+
+    def transform(values: Array) -> Array:
+        value = evaluate(response, {name: values}, states)
+        return value.codes if isinstance(value, Labels) else value
+
+    raw = model.sample.frame[name].to_numpy(dtype=float)
+    transform(raw)
+    return raw, transform
+
+
+def log_jacobian(model: Model) -> float:
+    """What turns the likelihood of a transformed outcome into that of the outcome itself."""
+    if (found := _transform(model)) is None:
+        return 0.0
+    raw, transform = found
+    step = 1e-5 * np.where(raw == 0, raw.std(), np.abs(raw))
+    slopes = (transform(raw + step) - transform(raw - step)) / (2 * step)
+    if not (np.all(slopes > 0) or np.all(slopes < 0)):
+        raise DiagnosticsError(
+            f"The outcome {model.formula.response.code} is not smooth and monotone at every value, "
+            "so it has no Jacobian."
+        )
+    return float(np.log(np.abs(slopes)).sum())
+
+
+def _on_raw_scale(rows: Rows, learner: Learner) -> Learner:
+    """Undoes the outcome's transform by Duan's smearing: the mean over the training residuals."""
+    if (found := _transform(rows.model)) is None:
+        return learner
+    raw, transform = found
+    low, high = raw.min(), raw.max()
+    grid = np.geomspace(low / 4, high * 4, 4000) if low > 0 else np.linspace(low, 2 * high - low, 4000)
+    image = transform(grid)
+    order = np.flatnonzero(np.isfinite(image))[np.argsort(image[np.isfinite(image)])]
+
+    def learn(train: Array) -> Predictor:
+        predict = learner(train)
+        residuals = np.quantile(
+            rows.y[train] - predict(train).mean, (np.arange(SMEARING_POINTS) + 0.5) / SMEARING_POINTS
+        )
+        return lambda test: Predictions(
+            np.interp(predict(test).mean[:, None] + residuals, image[order], grid[order]).mean(axis=1)
+        )
+
+    return learn
+
+
+def _is_within(small: Model, large: Model) -> bool:
+    """Whether the first model is the second with some parameters fixed."""
+    same_kind = type(small.family) is type(large.family) or _adds_dispersion(small, large)
+    if not same_kind or small.size >= large.size or not np.array_equal(small.outcome.y, large.outcome.y):
+        return False
+    if small.spec.estimator != large.spec.estimator or not set(small.spec.nonproportional) <= set(
+        large.spec.nonproportional
+    ):
+        return False
+    if small.formula.offset != large.formula.offset or small.spec.weights != large.spec.weights:
+        return False
+    both = orthonormalise(np.column_stack([large.design.x, small.design.x]), None, large.design.intercept)
+    return len(both.kept) == large.whole.rank
+
+
+def _adds_dispersion(small: Model, large: Model) -> bool:
+    return small.family.extra_parameters < large.family.extra_parameters and type(
+        small.whole.family.tolerant()
+    ) is type(large.family)
+
+
+def _nested_test(small: Model, large: Model) -> tuple[str, float, int, float]:
+    df = large.size - small.size
+    if large.family.has_scale:
+        test = Test((small.deviance - large.deviance) / large.scale, df, large.df_inference)
+        return "F", test.statistic, df, test.p
+    ratio = max(2 * (large.statistics["log_likelihood"] - small.statistics["log_likelihood"]), 0.0)
+    p = tails.chi2_p(ratio, df)
+    if _adds_dispersion(small, large):
+        # No dispersion lies on the edge of what is allowed, which halves the chance of any.
+        p = (p + (tails.chi2_p(ratio, df - 1) if df > 1 else float(ratio == 0))) / 2
+    return "likelihood ratio", ratio, df, p
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Comparison(Displayed):
+    results: dict[str, Result]
+    """Each model, refitted to the rows that all of them have."""
+    _most_rows: int
+
+    @property
+    def _models(self) -> dict[str, Model]:
+        return {name: result._model for name, result in self.results.items()}
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """Information criteria. Only a fit by maximum likelihood has them."""
+        rows = {}
+        for name, model in self._models.items():
+            gain = (
+                log_jacobian(model)
+                if model.spec.estimator in BY_LIKELIHOOD and "caveat" not in model.estimates.details
+                else np.nan
+            )
+            found, k = model.statistics, model.size
+            n = len(model.sample.distinct_rows) if model.spec.trials else model.n
+            rows[name] = {
+                "formula": str(model.formula),
+                "parameters": k,
+                "log_likelihood": found["log_likelihood"] + gain,
+                "aic": found["aic"] - 2 * gain,
+                "aicc": found["aic"] - 2 * gain + (2 * k * (k + 1) / (n - k - 1) if n > k + 1 else np.nan),
+                "bic": found["bic"] - 2 * gain,
+            }
+        table = pd.DataFrame.from_dict(rows, orient="index").rename_axis("model")
+        excess = table["aic"] - table["aic"].min()
+        return table.assign(delta_aic=excess, akaike_weight=np.exp(-excess / 2) / np.exp(-excess / 2).sum())
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """F or likelihood-ratio tests between models that are nested with no other in between."""
+        models = {name: model for name, model in self._models.items() if np.isfinite(self.table.at[name, "aic"])}
+        pairs = [(a, b) for a in models for b in models if _is_within(models[a], models[b])]
+        direct = [(a, b) for a, b in pairs if not any((a, c) in pairs and (c, b) in pairs for c in models)]
+        rows = [(a, b, *_nested_test(models[a], models[b])) for a, b in direct]
+        return pd.DataFrame(rows, columns=["model", "within", "test", "statistic", "df", "p_value"]).set_index("model")
+
+    @cached_property
+    @one_blas_thread()
+    def _validated(self) -> tuple[str, dict[str, Metric], Array | None, str]:
+        every = {name: Rows.of(model) for name, model in self._models.items()}
+        first = max(every.values(), key=lambda rows: rows.dependence.blocks is not None)
+        scheme, losses = splits.cross_validation(first, None, first.model.spec.seed), {}
+        for name, rows in every.items():
+            tested = run(rows, _on_raw_scale(rows, learners.own(rows)), scheme, with_training=False)[0]
+            transformed = _transform(rows.model)
+            tested = replace(tested, y=transformed[0][tested.positions]) if transformed else tested
+            metric, losses[name] = main_loss(rows.model, tested.y, tested.predicted)
+        blocks = first.dependence.blocks
+        return metric, losses, None if blocks is None else blocks[tested.positions], scheme.description
+
+    @cached_property
+    def cross_validation(self) -> pd.DataFrame:
+        """Each model's loss on the same folds, in the outcome's own units, and its paired difference from the best."""
+        metric, losses, groups, _ = self._validated
+        best = min(losses.values(), key=lambda loss: loss.estimate)
+        rows = [
+            (
+                loss.estimate,
+                loss.estimate - best.estimate,
+                *((np.nan, np.nan) if loss is best else loss.minus(best).interval(groups)),
+            )
+            for loss in losses.values()
+        ]
+        return pd.DataFrame(rows, self.table.index, [metric, "difference", "conf_low", "conf_high"])
+
+    @property
+    def summary(self) -> str:
+        n, table, validated = next(iter(self._models.values())).n, self.table, self.cross_validation
+        text = f"{len(table)} models are compared on the same {count(n, 'row')}"
+        text += f", of the {self._most_rows:,} that one of them could use." if self._most_rows > n else "."
+        if table["aic"].count() > 1:
+            best, by_bic = table["aic"].idxmin(), table["bic"].idxmin()
+            text += (
+                f" By AIC the best is {best}, {fixed(table['delta_aic'].nsmallest(2).iloc[-1], 1)} ahead of the "
+                "next (Akaike weight "
+                f"{percent(table.at[best, 'akaike_weight'])}); "
+                f"BIC {'agrees' if by_bic == best else f'prefers {by_bic}'}."
+            )
+        leader, close = validated["difference"].idxmin(), list(validated.index[validated["conf_low"] <= 0])
+        rivals = f"but cannot be told from {listing(close)}" if close else "by more than chance"
+        return f"{text} In cross-validated {LOSS_NAMES[validated.columns[0]]}, {leader} does best, {rivals}."
+
+    def to_dict(self) -> dict[str, Any]:
+        from diagnostics.views.json import SCHEMA, plain
+
+        tables = {"criteria": self.table, "tests": self.tests, "cross_validation": self.cross_validation}
+        return plain({"schema": SCHEMA, "summary": self.summary, **tables})
+
+    def report(
+        self, path: str | os.PathLike[str], template: str | os.PathLike[str] | None = None, **options: Any
+    ) -> Path:
+        """Writes the comparison as a report. The options are `title` and `author`."""
+        from diagnostics.report import write_one
+        from diagnostics.report.choice_sections import compose_comparison
+
+        return write_one(
+            lambda: compose_comparison(self, **options),
+            path,
+            [m.sample.table.path for m in self._models.values()],
+            template,
+        )
+
+    def _blocks(self) -> list[str | pd.DataFrame]:
+        formulas = [f"{name}: {formula}" for name, formula in self.table["formula"].items()]
+        return [
+            self.summary,
+            *formulas,
+            self.table.drop(columns="formula"),
+            *[self.tests][: len(self.tests)],
+            self.cross_validation,
+        ]

@@ -1,0 +1,34 @@
+"""How a model's coefficients make up its linear predictors: one for most families, one per boundary for classes."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from diagnostics.arrays import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    names: tuple[str, ...]
+    columns: Array
+    """The design column that each coefficient multiplies."""
+    loadings: Array
+    """Coefficients by predictors: with what sign each coefficient enters each linear predictor."""
+
+    @classmethod
+    def single(cls, names: tuple[str, ...]) -> "Layout":
+        return cls(names, np.arange(len(names)), np.ones((len(names), 1)))
+
+    def of_columns(self, columns: range | list[int] | Array) -> list[int]:
+        return np.flatnonzero(np.isin(self.columns, columns)).tolist()
+
+    def predictors(self, x: Array, coefficients: Array, offset: Array | None = None) -> Array:
+        """A vector, or one column for each linear predictor. An aliased coefficient counts as zero."""
+        matrix = np.zeros((x.shape[1], self.loadings.shape[1]))
+        np.add.at(matrix, self.columns, np.nan_to_num(coefficients)[:, None] * self.loadings)
+        eta = x @ matrix + (0 if offset is None else offset[:, None])
+        return eta[:, 0] if eta.shape[1] == 1 else eta
+
+    def gradient(self, x: Array, slopes: Array) -> Array:
+        """Rows by coefficients: the gradient of a quantity whose slopes in the linear predictors are given."""
+        return x[:, self.columns] * (slopes.reshape(len(x), -1) @ self.loadings.T)

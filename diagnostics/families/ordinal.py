@@ -1,0 +1,113 @@
+"""Ordinal logistic regression, with the signs and thresholds of R's MASS::polr."""
+
+import warnings
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from diagnostics.arrays import Array
+from diagnostics.design.expressions import Labels, Value
+from diagnostics.design.layout import Layout
+from diagnostics.errors import DiagnosticsError
+from diagnostics.families.base import COMMON_CHECKS, Coding, Contrast, Outcome, SeveralClasses
+from diagnostics.families.multinomial import classes_of
+from diagnostics.wording import listing, quoted
+
+
+def boundaries(outcome: Outcome) -> list[str]:
+    return [f"{lower}|{upper}" for lower, upper in pairwise(outcome.labels)]
+
+
+class Ordinal(SeveralClasses):
+    """Each linear predictor is the log-odds of lying above one boundary."""
+
+    name = "ordinal"
+    title = "Ordinal logistic regression"
+    checks = (*COMMON_CHECKS, "separation", "goodness_of_fit", "proportional_odds")
+    options = ("levels", "nonproportional")
+    ratio_name = "odds ratio"
+
+    def encode(self, name: str, value: Value, coding: Coding) -> Outcome:
+        classes = classes_of(name, value, self.name)
+        if coding.levels is None and isinstance(value, Labels):
+            raise DiagnosticsError(
+                f"The order of {listing(map(quoted, classes.levels), limit=10)} in {quoted(name)} is not known. "
+                "List them from lowest to highest in `levels`."
+            )
+        classes = classes.recoded(coding.levels or classes.levels)
+        return Outcome(name, classes.codes.astype(float), classes.levels)
+
+    def layout(self, outcome: Outcome, names: tuple[str, ...], free: list[int]) -> Layout:
+        cuts = boundaries(outcome)
+        each = np.eye(len(cuts))
+        entries: list[tuple[str, int, Array]] = []
+        for column, name in enumerate(names[1:], 1):
+            by_boundary = [(f"{name} at {cut}", column, row) for cut, row in zip(cuts, each, strict=True)]
+            entries += by_boundary if column in free else [(name, column, np.ones(len(cuts)))]
+        entries += [(cut, 0, -row) for cut, row in zip(cuts, each, strict=True)]
+        labels, columns, loadings = zip(*entries, strict=True)
+        return Layout(labels, np.array(columns), np.array(loadings))
+
+    def mean(self, eta: Array) -> Array:
+        padded = np.column_stack([np.full(len(eta), np.inf), eta, np.full(len(eta), -np.inf)])
+        upper, lower = padded[:, :-1], padded[:, 1:]
+        # The product form keeps small probabilities exact. Lines that cross would make one negative.
+        return np.maximum(special.expit(upper) * special.expit(-lower) * -np.expm1(np.minimum(lower - upper, 0)), 0)
+
+    def null_predictors(self, y: Array, classes: int) -> Array:
+        counts = np.maximum(np.bincount(y.astype(int), minlength=classes), 0.5)
+        return special.logit(1 - np.cumsum(counts)[:-1] / counts.sum())
+
+    def derivatives(self, y: Array, eta: Array) -> tuple[Array, dict[tuple[int, int], Array]]:
+        m = eta.shape[1]
+        own = np.maximum(self.mean(eta)[np.arange(len(y)), y.astype(int)], 1e-100)
+        sign = 1.0 * (y[:, None] == np.arange(1, m + 1)) - (y[:, None] == np.arange(m))
+        score = sign * special.expit(eta) * special.expit(-eta) / own[:, None]
+        pairs = {(j, j): score[:, j] * (score[:, j] + np.tanh(eta[:, j] / 2)) for j in range(m)}
+        return score, pairs | {(j, j + 1): score[:, j] * score[:, j + 1] for j in range(m - 1)}
+
+    def margins(self, y: Array, classes: int) -> tuple[Array, Array, Array]:
+        rows, rivals = np.nonzero(np.abs(y[:, None] - np.arange(classes)) == 1)
+        own = y[rows].astype(int)
+        return rows, rivals, np.eye(classes - 1)[np.minimum(own, rivals)] * (own - rivals)[:, None]
+
+    def contrasts(self, outcome: Outcome, apart: Array) -> list[Contrast]:
+        everyone = np.ones(len(outcome.y), dtype=bool)
+        return [
+            Contrast(
+                f"{outcome.name} above {quoted(label)}",
+                1.0 * (outcome.y > k),
+                everyone,
+                (f"up to {label}", f"above {label}"),
+            )
+            for k, label in enumerate(outcome.labels[:-1])
+        ]
+
+    def ratio_of(self, outcome: Outcome, loading: Array) -> str:
+        if loading.all():
+            return f"the odds of a higher {outcome.name}"
+        return f"the odds that {outcome.name} is above {quoted(outcome.labels[int(loading.argmax())])}"
+
+    def units_per_parameter(self, y: Array) -> tuple[float, str]:
+        """Whitehead's (1993) effective sample size, scaled so that two classes would give about their events."""
+        shares = np.bincount(y.astype(int)) / len(y)
+        return round(len(y) * (1 - np.sum(shares**3)) / 1.5), "effective events"
+
+    def statsmodels_results(self, y: pd.Series, x: pd.DataFrame, estimate: Array, covariance: Array) -> Any:
+        from statsmodels.miscmodels.ordinal_model import OrderedModel
+
+        slopes, cuts = x.shape[1] - 1, len(y.cat.categories) - 1
+        if len(estimate) != slopes + cuts or slopes == 0:
+            raise DiagnosticsError("statsmodels has no ordinal model without predictors or with non-proportional odds.")
+        # OrderedModel keeps the first threshold and the logs of the steps to the others.
+        steps, jacobian = np.diff(estimate[slopes:]), np.eye(len(estimate))
+        jacobian[slopes + 1 :, slopes:] = np.diff(np.eye(cuts), axis=0) / steps[:, None]
+        start = np.r_[estimate[: slopes + 1], np.log(steps)]
+        with warnings.catch_warnings(action="ignore"):
+            model = OrderedModel(y.cat.as_ordered(), x.iloc[:, 1:], distr="logit")
+            results = model.fit(start, method="bfgs", maxiter=0, disp=False, skip_hessian=True)
+        results._results.normalized_cov_params = jacobian @ covariance @ jacobian.T
+        return results

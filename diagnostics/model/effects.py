@@ -1,0 +1,157 @@
+"""What the model expects at given predictors, and how that changes: effects on the scale of the outcome."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.arrays import Array
+from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.model.core import Model
+from diagnostics.model.estimates import Estimates
+from diagnostics.table import is_labels
+from diagnostics.wording import label
+
+# Curves are averaged over at most this many rows; average marginal effects use all.
+CURVE_ROWS, CURVE_POINTS = 500, 25
+
+
+def require_finite(model: Model) -> None:
+    if model.diverged:
+        raise DiagnosticsError(
+            "Some estimates are infinite, so the model cannot predict. Apply the remedy for separation first."
+        )
+
+
+def mean_and_slopes(model: Model, eta: Array) -> tuple[Array, Array]:
+    """The expected outcome, rows by outputs, and its derivative in each linear predictor: rows, outputs, predictors."""
+    rows, mean = len(eta), model.family.mean
+    if model.family.has_scale:
+        return eta[:, None], np.ones((rows, 1, 1))
+    steps = 1e-5 * np.eye(eta.shape[1]) if eta.ndim > 1 else np.array([1e-5])
+    slopes = [(mean(eta + step) - mean(eta - step)).reshape(rows, -1) / 2e-5 for step in steps]
+    return mean(eta).reshape(rows, -1), np.stack(slopes, axis=2)
+
+
+def outputs(model: Model) -> tuple[str, ...]:
+    return model.outcome.labels if len(model.outcome.labels) > 2 else ("",)
+
+
+@dataclass(frozen=True, eq=False)
+class _Average:
+    """The mean prediction over some rows, for each output, with its gradient in the coefficients."""
+
+    value: Array
+    gradient: Array
+
+    @classmethod
+    def of(cls, model: Model, frame: pd.DataFrame, weights: Array | float = 1.0) -> "_Average":
+        design, layout = model.design, model.layout
+        x = design.encoding.matrix(design.encoding.values(frame), len(frame), len(design.names))
+        mean, slopes = mean_and_slopes(
+            model, layout.predictors(x, model.estimates.estimate, design.encoding.offset(frame))
+        )
+        shares = np.broadcast_to(weights / len(frame), len(frame))
+        totals = np.tensordot(slopes * shares[:, None, None], x, axes=(0, 0))[:, :, layout.columns]
+        return cls(shares @ mean, np.einsum("omq,qm->oq", totals, layout.loadings))
+
+    def minus(self, other: "_Average") -> "_Average":
+        return _Average(self.value - other.value, self.gradient - other.gradient)
+
+    def estimates(self, model: Model) -> Estimates:
+        known = np.isfinite(model.estimates.estimate)
+        root = self.gradient[:, known] @ model.estimates.root[known]
+        return Estimates.wald(self.value, root, np.nanmin(model.estimates.df), "")
+
+
+def variables(model: Model) -> list[str]:
+    return [
+        name
+        for name in model.formula.predictors
+        if name not in model.sample.table.blocks and model.sample.frame[name].nunique() > 1
+    ]
+
+
+def _settings(model: Model, name: str) -> list[object] | None:
+    """A variable's values if it is categorical or has only two; None if it is continuous."""
+    column = model.sample.frame[name]
+    as_labels = any(
+        axis.levels and axis.factor and axis.factor.straight_part.name == name for axis in model.design.axes
+    )
+    if is_labels(column) or as_labels or column.nunique() == 2:
+        return pd.factorize(column, sort=True)[1].tolist()
+    return None
+
+
+def _with(frame: pd.DataFrame, name: str, value: object) -> pd.DataFrame:
+    return frame.assign(
+        **{name: pd.Series(value, index=frame.index, dtype=frame[name].dtype if is_labels(frame[name]) else None)}
+    )
+
+
+def marginal_effects(model: Model) -> pd.DataFrame:
+    """The average slope of the expected outcome in each number, and its average change from each first level."""
+    require_finite(model)
+    frame, rows = model.sample.frame, list[tuple[object, ...]]()
+    for name in variables(model):
+        if settings := _settings(model, name):
+            first, *others = (_Average.of(model, _with(frame, name, value)) for value in settings)
+            changes = {
+                f"{label(value)} against {label(settings[0])}": each.minus(first)
+                for value, each in zip(settings[1:], others, strict=True)
+            }
+        else:
+            values = frame[name].to_numpy(dtype=float)
+            # A step that shrinks towards zero, and never crosses it, keeps a logarithm or a root defined.
+            step = 1e-4 * (np.minimum(values, values.std()) if values.min() > 0 else values.std())
+            above, below = values + step, np.maximum(values - step, 0 if values.min() >= 0 else -np.inf)
+            up, down = (
+                _Average.of(model, frame.assign(**{name: each}), 1 / (above - below)) for each in (above, below)
+            )
+            changes = {"per unit": up.minus(down)}
+        for contrast, change in changes.items():
+            found = change.estimates(model)
+            rows += zip(
+                [name] * len(found.estimate),
+                [contrast] * len(found.estimate),
+                outputs(model),
+                found.estimate,
+                found.std_error,
+                found.p_value,
+                found.conf_low,
+                found.conf_high,
+                strict=True,
+            )
+    table = pd.DataFrame(
+        rows, columns=["predictor", "contrast", "class", "estimate", "std_error", "p_value", "conf_low", "conf_high"]
+    )
+    return table.set_index("predictor").drop(columns=[] if len(outputs(model)) > 1 else "class")
+
+
+def effect_curve(model: Model, name: str) -> pd.DataFrame:
+    """The expected outcome, averaged over the rows, with one predictor set to each of a range of values."""
+    require_finite(model)
+    if name not in variables(model):
+        raise unknown("predictor", name, variables(model))
+    frame = model.sample.frame
+    frame = frame.iloc[model.whole.canonical_order[:: max(1, len(frame) // CURVE_ROWS)]]
+    settings = _settings(model, name)
+    span = model.sample.frame[name].quantile([0.01, 0.99]).tolist() if settings is None else [0, 1]
+    grid = settings or np.linspace(span[0], span[1], CURVE_POINTS).tolist()
+    parts: list[tuple[object, ...]] = []
+    for value in grid:
+        found = _Average.of(model, _with(frame, name, value)).estimates(model)
+        ends = np.clip(
+            [found.conf_low, found.conf_high],
+            -np.inf if model.family.has_scale else 0,
+            1 if model.outcome.labels else np.inf,
+        )
+        parts += zip(
+            [label(value) if settings else value] * len(found.estimate),
+            outputs(model),
+            found.estimate,
+            *ends,
+            strict=True,
+        )
+    table = pd.DataFrame(parts, columns=["value", "class", "estimate", "conf_low", "conf_high"]).set_index("value")
+    return table.drop(columns=[] if len(outputs(model)) > 1 else "class")

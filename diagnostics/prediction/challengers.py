@@ -1,0 +1,226 @@
+"""Other learners on the same folds: would a more flexible model do better?"""
+
+import warnings
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.display import Displayed
+from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.prediction import learners, metrics
+from diagnostics.prediction.contenders import Contender, contenders
+from diagnostics.prediction.performance import Outcomes, Prediction, main_loss
+from diagnostics.prediction.rows import Learner, Rows
+from diagnostics.prediction.sentences import LOSS_NAMES
+from diagnostics.prediction.validation import run
+from diagnostics.progress import track
+from diagnostics.threads import one_blas_thread
+from diagnostics.wording import fixed, number, percent
+
+REGRESSION = "the regression"
+# A gain counts when it is beyond chance, allowing for the number of challengers, and this share of the loss.
+USEFUL_GAIN = 0.02
+# Predictors that correlate this much within a class break the assumption of naive Bayes.
+DEPENDENT = 0.5
+IMPORTANCE_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    outcomes: Outcomes
+    note: str
+    last: Any = None
+    """The estimator as fitted in the last fold."""
+
+
+def _entered(contender: Contender, base: Prediction, features: Array) -> Entry:
+    rows, fitted = base._rows, list[Any]()
+    if contender.estimator is None:
+        learner = learners.regression(
+            replace(rows, problem=replace(rows.problem, spec=replace(rows.problem.spec, **contender.changes)))
+        )
+    else:
+        learner = learners.scikit_learn(rows, contender.estimator, lambda _: features, fitted)
+    largest = max(len(train) for train, _ in base._splits.pairs)
+    outcomes = run(rows, _on_at_most(learner, contender.most_rows, rows), base._splits, with_training=False)[0]
+    notes = [contender.tuning, f"trained on {contender.most_rows:,} rows" if largest > contender.most_rows else ""]
+    return Entry(outcomes, "; ".join(filter(None, notes)), fitted[-1] if fitted else None)
+
+
+def _on_at_most(learner: Learner, most: int, rows: Rows) -> Learner:
+    """Training rows come in an order that spreads an even step over the classes and the range."""
+    rank = np.argsort(rows.order)
+
+    def thinned(train: Array) -> Array:
+        return (
+            train[np.argsort(rank[train])][np.linspace(0, len(train) - 1, most).astype(int)]
+            if len(train) > most
+            else train
+        )
+
+    return lambda train: learner(thinned(train))
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Challenge(Displayed):
+    """The regression beside other learners."""
+
+    _base: Prediction
+    _entries: dict[str, Entry]
+    _failures: dict[str, str]
+    _features: Array
+    _owners: list[str]
+    _feature_names: list[str]
+
+    @property
+    def metric(self) -> str:
+        return self._base.main_metric
+
+    def _loss(self, outcomes: Outcomes) -> metrics.Metric:
+        return main_loss(self._base._model, outcomes.y, outcomes.predicted)[1]
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        """A row for each learner. `difference` is its loss minus the regression's, so below zero is better."""
+        base, rows = self._base, {}
+        for name, entry in {REGRESSION: Entry(base._tested, ""), **self._entries}.items():
+            outcomes, loss = entry.outcomes, self._loss(entry.outcomes)
+            gap = loss.minus(self._loss(base._tested))
+            error, df = gap.error(base._groups)
+            low, high = gap.interval(base._groups) if entry.outcomes is not base._tested else (np.nan, np.nan)
+            rows[name] = {
+                self.metric: loss.estimate,
+                **_second_metric(base, outcomes),
+                "difference": gap.estimate,
+                "conf_low": low,
+                "conf_high": high,
+                "p_value": float(tails.two_sided_p(gap.estimate / error, df)) if error > 0 else np.nan,
+                "note": "; ".join(filter(None, [entry.note, self._dependence if name == "naive Bayes" else ""])),
+            }
+        table = pd.DataFrame.from_dict(rows, orient="index").sort_values(self.metric, kind="stable")
+        failed = pd.DataFrame({"note": pd.Series(self._failures, dtype="str")})
+        return (pd.concat([table, failed]) if len(failed) else table).rename_axis("learner")
+
+    @property
+    def _dependence(self) -> str:
+        y, owners = self._base._rows.y, np.array(self._owners)
+        within = pd.DataFrame(self._features).groupby(y).transform(lambda column: column - column.mean())
+        correlations = np.nan_to_num(within.corr().abs().to_numpy()) * (owners[:, None] != owners)
+        first, second = np.unravel_index(correlations.argmax(), correlations.shape)
+        if correlations[first, second] < DEPENDENT:
+            return f"its independence roughly holds (largest correlation within a class {fixed(correlations.max())})"
+        return (
+            f"its independence fails: {owners[first]} and {owners[second]} correlate "
+            f"{fixed(correlations.max())} within a class"
+        )
+
+    @property
+    def best(self) -> str:
+        return min(self._entries, key=lambda name: self.table.at[name, self.metric])
+
+    @property
+    def summary(self) -> str:
+        row, own = self.table.loc[self.best], self.table.at[REGRESSION, self.metric]
+        loss = LOSS_NAMES[self.metric]
+        figures = (
+            f"{loss} {number(row[self.metric])} against {number(own)}; difference {number(row['difference'], 2)}, "
+            f"95% interval {number(row['conf_low'], 2)} to {number(row['conf_high'], 2)}"
+        )
+        certain, gain = tails.bonferroni(row["p_value"], len(self._entries)) < 0.05, -row["difference"] / (own or 1)
+        if certain and gain >= USEFUL_GAIN:
+            return f"Something is gained: {self.best} predicts {percent(gain)} better than the regression ({figures})."
+        if gain >= USEFUL_GAIN:
+            return f"No gain is certain: {self.best} does best, but within what chance allows ({figures})."
+        return f"Nothing worth having is gained over the regression; the best challenger is {self.best} ({figures})."
+
+    @cached_property
+    @one_blas_thread()
+    def importance(self) -> pd.DataFrame:
+        """How much each learner's loss on the last fold's test rows rises when one predictor is shuffled."""
+        base, rows = self._base, self._base._rows
+        train, test = base._splits.pairs[-1]
+        test = test[:: max(1, len(test) // IMPORTANCE_ROWS)]
+        rng, owners = np.random.default_rng(rows.model.spec.seed), np.array(self._owners)
+        # Small test sets are shuffled several times over.
+        repeated = np.tile(test, max(1, IMPORTANCE_ROWS // len(test)))
+        donors, classes = rng.permutation(repeated), len(rows.model.outcome.labels)
+        own = learners.for_new_frames(rows, train)
+        found: dict[str, dict[str, float]] = {}
+        for axis in track([None, *rows.design.axes], "Shuffling predictors"):
+            frame, features = rows.frame.iloc[repeated], self._features[repeated]
+            if axis and axis.factor:
+                names = [c for name in axis.factor.variables for c in rows.model.sample.table.columns_behind(name)]
+                frame = frame.assign(**{name: rows.frame[name].array[donors] for name in names})
+                features[:, owners == axis.name] = self._features[donors][:, owners == axis.name]
+            predicted = {REGRESSION: own(frame)} | {
+                name: learners.predicted_by(entry.last, features, classes)
+                for name, entry in self._entries.items()
+                if entry.last is not None
+            }
+            found[axis.name if axis else ""] = {
+                name: main_loss(rows.model, rows.y[repeated], each)[1].estimate for name, each in predicted.items()
+            }
+        unshuffled = pd.Series(found.pop(""))
+        return (pd.DataFrame.from_dict(found, orient="index") - unshuffled).rename_axis(
+            index="predictor", columns="learner"
+        )
+
+    @property
+    def neighbours(self) -> pd.DataFrame | None:
+        """The loss against k, by cross-validation within the last fold's training rows."""
+        entry = self._entries.get("k nearest neighbours")
+        return None if entry is None else pd.DataFrame({self.metric: entry.last[-1].losses_}).rename_axis("k")
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"summary": self.summary, "table": self.table, "importance": self.importance}
+
+    def _blocks(self) -> list[str | pd.DataFrame]:
+        return [self.summary, self.table]
+
+
+def _second_metric(base: Prediction, outcomes: Outcomes) -> dict[str, float]:
+    if base._model.family.is_binary:
+        return {"auc": metrics.ranking(outcomes.y, outcomes.predicted)["auc"].estimate}
+    if base._model.outcome.labels:
+        return {"accuracy": float(np.mean(outcomes.called == outcomes.y))}
+    return {"r2": metrics.for_numbers(outcomes.y, outcomes.predicted)["r2"].estimate}
+
+
+@one_blas_thread()
+def challenge(base: Prediction, chosen: Any = None) -> Challenge:
+    rows = base._rows
+    if not rows.design.axes or np.isnan(rows.problem.x).any():
+        raise DiagnosticsError("Challengers need a model with predictors, on complete rows.")
+    features, owners, names = learners.plain_features(rows)
+    standard = contenders(rows, features, min(len(train) for train, _ in base._splits.pairs))
+    entries, failures = {}, {}
+    for name, contender in track(list(_wanted(standard, chosen).items()), "Challengers"):
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                entries[name] = _entered(contender, base, features)
+        except DiagnosticsError as error:
+            if chosen is not None:
+                raise
+            failures[name] = " ".join(str(error).split())[:120]
+    if not entries:
+        raise DiagnosticsError("No challenger could be fitted to so few rows.")
+    return Challenge(base, entries, failures, features, owners, names)
+
+
+def _wanted(standard: dict[str, Contender], chosen: Any) -> dict[str, Contender]:
+    """`chosen` is a name, an estimator, a list of either, or a dictionary of estimators by name."""
+    if chosen is None:
+        return standard
+    if isinstance(chosen, dict):
+        return {str(name): Contender(estimator) for name, estimator in chosen.items()}
+    wanted: dict[str, Contender] = {}
+    for each in chosen if isinstance(chosen, list | tuple) else [chosen]:
+        if isinstance(each, str) and each not in standard:
+            raise unknown("challenger", each, standard)
+        wanted |= {each: standard[each]} if isinstance(each, str) else {type(each).__name__: Contender(each)}
+    return wanted

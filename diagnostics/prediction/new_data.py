@@ -1,0 +1,112 @@
+"""Predictions for new rows, with intervals and reasons."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from diagnostics import tails
+from diagnostics.arrays import Array
+from diagnostics.errors import DiagnosticsError
+from diagnostics.linalg import row_norms_squared
+from diagnostics.model import effects
+from diagnostics.model.core import Model
+from diagnostics.model.covariance import errors_of
+from diagnostics.model.intervals import count_interval, prediction_interval
+from diagnostics.model.new_rows import new_design, new_table
+from diagnostics.table import is_labels
+from diagnostics.threads import one_blas_thread
+
+
+@one_blas_thread()
+def predict(model: Model, data: Any, level: float = 0.95) -> pd.DataFrame:
+    effects.require_finite(model)
+    if not 0 < level < 1:
+        raise DiagnosticsError(f"`level` lies between 0 and 1, such as 0.95; got {level}.")
+    everything = new_table(model, data)
+    complete = everything.notna().all(axis=1).to_numpy()
+    frame = everything[complete]
+    x = new_design(model, model.design, frame)
+    eta = model.layout.predictors(x, model.estimates.estimate, model.design.encoding.offset(frame))
+    columns = (_for_classes if eta.ndim > 1 else _for_one_predictor)(model, frame, x, eta, level)
+    reasons = _extrapolation(model, frame, x)
+    columns |= {"extrapolation": reasons != "", "note": reasons, **_contributions(model, x, eta)}
+    table = pd.DataFrame(columns, index=np.flatnonzero(complete)).reindex(range(len(everything)))
+    gaps = everything[~complete].isna()
+    table.loc[~complete, "note"] = [f"lacks {', '.join(gaps.columns[row])}" for row in gaps.to_numpy()]
+    return table.assign(extrapolation=table["extrapolation"].eq(True)).set_axis(everything.index)
+
+
+def _errors(model: Model, gradient: Array) -> Array:
+    known = np.isfinite(model.estimates.estimate)
+    return errors_of(gradient[:, known] @ model.estimates.root[known])
+
+
+def _for_one_predictor(model: Model, frame: pd.DataFrame, x: Array, eta: Array, level: float) -> dict[str, Any]:
+    error, family = _errors(model, x), model.family
+    margin = tails.t_quantile((1 + level) / 2, np.nanmin(model.estimates.df)) * error
+    columns: dict[str, Any] = {
+        "predicted": family.mean(eta),
+        "conf_low": family.mean(eta - margin),
+        "conf_high": family.mean(eta + margin),
+    }
+    ends = None
+    if family.has_scale and model.spec.estimator not in ("wls", "percentage"):
+        weights = frame[model.spec.weights].to_numpy(dtype=float) if model.spec.weights in frame else None
+        if weights is not None or not model.spec.weights:
+            spread = 1.0 if weights is None else weights**-0.5
+            ends = prediction_interval(model.fit, eta, error**2, level, model.spec.covariance == "bootstrap", spread)
+    elif not family.has_scale and not family.is_binary:
+        ends = count_interval(model.fit, eta, error**2, level, model.estimates.details)
+    return columns if ends is None else columns | {"prediction_low": ends[:, 0], "prediction_high": ends[:, 1]}
+
+
+def _for_classes(model: Model, frame: pd.DataFrame, x: Array, eta: Array, level: float) -> dict[str, Any]:
+    chances, slopes = effects.mean_and_slopes(model, eta)
+    columns: dict[str, Any] = {"predicted": np.array(model.outcome.labels)[chances.argmax(axis=1)]}
+    for k, name in enumerate(model.outcome.labels):
+        chance = np.clip(chances[:, k], 1e-15, 1 - 1e-15)
+        error = _errors(model, model.layout.gradient(x, slopes[:, k])) / (chance * (1 - chance))
+        margin = tails.t_quantile((1 + level) / 2, np.nanmin(model.estimates.df)) * error
+        low, high = (special.expit(special.logit(chance) + side * margin) for side in (-1, 1))
+        columns |= {f"probability: {name}": chances[:, k], f"conf_low: {name}": low, f"conf_high: {name}": high}
+    return columns
+
+
+def _contributions(model: Model, x: Array, eta: Array) -> dict[str, Array]:
+    """How far each term moves the linear predictor from that of the average row.
+
+    Among several classes, it is the likeliest class's against the reference, or the mean over the boundaries.
+    """
+    layout, centred = model.layout, x - model.design.x.mean(axis=0)
+    which: Array = np.ones((len(x), 1))
+    if eta.ndim > 1:
+        shared = layout.loadings[~model.is_intercept].all(axis=1).any() or bool(model.spec.nonproportional)
+        likeliest = np.eye(eta.shape[1] + 1)[model.family.mean(eta).argmax(axis=1), 1:]
+        which = np.full(eta.shape, 1 / eta.shape[1]) if shared else likeliest
+    parts = layout.gradient(centred, which) * np.nan_to_num(model.estimates.estimate)
+    return {
+        f"contribution: {term.name}": parts[:, layout.of_columns(term.columns)].sum(axis=1)
+        for term in model.design.terms
+    }
+
+
+def _extrapolation(model: Model, frame: pd.DataFrame, x: Array) -> Array:
+    """For each row, why it lies outside the fitted data, or ''."""
+    reasons, seen, basis = np.full(len(frame), "", dtype=object), model.sample.frame, model.whole.basis
+    for name in (
+        column for variable in model.formula.predictors for column in model.sample.table.columns_behind(variable)
+    ):
+        if not is_labels(seen[name]):
+            values = frame[name].to_numpy(dtype=float)
+            reasons[values < seen[name].min()] += f"{name} is below the fitted range; "
+            reasons[values > seen[name].max()] += f"{name} is above the fitted range; "
+    # Every predictor can be within its range while their combination is one that the data never had.
+    remote = row_norms_squared(x[:, basis.kept] @ basis.transform) > row_norms_squared(basis.matrix).max() * (1 + 1e-6)
+    if model.aliased:
+        combination = np.linalg.lstsq(basis.triangle[:, basis.kept], basis.triangle[:, list(model.aliased)])[0]
+        own, implied = x[:, list(model.aliased)], x[:, basis.kept] @ combination
+        remote |= (np.abs(own - implied) > 1e-6 * (1 + np.abs(x[:, basis.kept]) @ np.abs(combination))).any(axis=1)
+    reasons[remote & (reasons == "")] = "this combination of predictors is outside the fitted data"
+    return np.array([reason.removesuffix("; ") for reason in reasons], dtype=object)
