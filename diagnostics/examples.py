@@ -34,7 +34,7 @@ def example(name: str) -> Path:
     import pooch
 
     entry, cache = entries[name], cache_folder() / "data"
-    for folder in filter(None, (os.environ.get("DIAGNOSTICS_DATA"), cache)):
+    for folder in filter(None, (os.environ.get("DIAGNOSTICS_DATA"), str(cache))):
         for path in (Path(folder, entry["file"]), *Path(folder).glob(f"*/{entry['file']}")):
             if path.is_file() and pooch.file_hash(str(path)) == entry["sha256"]:
                 return path

@@ -114,9 +114,10 @@ class Finding(Displayed):
         """The terms at fault."""
         return list(self._verdict.terms)
 
-    @property
+    @cached_property
+    @one_blas_thread()
     def statistics(self) -> dict[str, Any]:
-        return dict(self._verdict.statistics)
+        return {**self._verdict.statistics, **self._verdict.more_statistics()}
 
     @cached_property
     @one_blas_thread()

@@ -2,40 +2,66 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 from scipy import linalg
 
 from diagnostics.arrays import Array
+from diagnostics.threads import mapped
 
 # A unit-length column is aliased when less than this is left of it after the columns before it.
 ALIASED_BELOW = 1e-10
+WELL_CONDITIONED = 1e-4
+SHARES = 8
 
 
 def row_blocks(rows: int, width: int) -> Iterator[slice]:
-    step = max(2048, 8 * width)
+    step = max(4096, 8 * width, 80_000 // max(width, 1))
     return (slice(start, start + step) for start in range(0, rows, step))
 
 
-def weighted_gram(x: Array, weights: Array) -> Array:
+def summed(function: Callable[[slice], Array], rows: int, width: int) -> Array:
+    """The sum of `function` over blocks of rows. The grouping of the sum does not depend on the number of threads."""
+    blocks = list(row_blocks(max(rows, 1), width))
+    shares = [blocks[k::SHARES] for k in range(min(SHARES, len(blocks)))]
+    return reduce(np.add, mapped(lambda share: reduce(np.add, map(function, share)), shares, rows))
+
+
+def by_rows(function: Callable[[slice], Array], rows: int, width: int, read: int = 0) -> Array:
+    """The matrix whose blocks of rows `function` gives, with its columns contiguous. `read` is the width it reads."""
+    matrix = np.empty((rows, width), order="F")
+
+    def fill(block: slice) -> Array:
+        matrix[block] = function(block)
+        return np.zeros(())
+
+    summed(fill, rows, max(width, read))
+    return matrix
+
+
+def times(x: Array, matrix: Array) -> Array:
+    """x @ matrix, with contiguous columns."""
+    return (matrix.T @ x.T).T
+
+
+def weighted_gram(x: Array, weights: Array | None) -> Array:
     """x' diag(weights) x."""
-    gram = np.zeros((x.shape[1], x.shape[1]))
-    for rows in row_blocks(*x.shape):
-        gram += (x[rows] * weights[rows, None]).T @ x[rows]
-    return gram
+    return summed(lambda rows: (x[rows] if weights is None else x[rows] * weights[rows, None]).T @ x[rows], *x.shape)
 
 
 def score_and_information(
     basis: Array, gamma: Array, by_row: Callable[[slice, Array], tuple[Array, Array]]
 ) -> tuple[Array, Array]:
     """In one pass over the rows. `by_row` turns linear predictors into first and minus second derivatives."""
-    score, information = np.zeros(len(gamma)), np.zeros((len(gamma), len(gamma)))
-    for rows in row_blocks(*basis.shape):
+
+    def both(rows: slice) -> Array:
         block = basis[rows]
         first, second = by_row(rows, block @ gamma)
-        score += first @ block
-        information += (block * second[:, None]).T @ block
-    return score, information
+        return np.vstack([first @ block, (block * second[:, None]).T @ block])
+
+    total = summed(both, *basis.shape)
+    return total[0], total[1:]
 
 
 def row_norms_squared(x: Array) -> Array:
@@ -55,27 +81,50 @@ class Basis:
 
 
 def orthonormalise(x: Array, weights: Array | None, intercept: bool) -> Basis:
-    """Householder QR, after centring. A column that is a combination of earlier ones is left out."""
-    width = x.shape[1]
+    """QR after centring. A column that is a combination of earlier ones is left out."""
+    count, width = x.shape
     centre = np.zeros(width)
     if intercept:
-        centre[1:] = (x.mean(axis=0) if weights is None else weights @ x / weights.sum())[1:]
-    centred = np.zeros((0, width))
-    for rows in row_blocks(*x.shape):
-        block = x[rows] - centre
-        if weights is not None:
-            block *= np.sqrt(weights[rows, None])
-        centred = _triangle(np.vstack([centred, _triangle(block)]))
+        totals = summed(lambda rows: x[rows].sum(axis=0) if weights is None else weights[rows] @ x[rows], count, width)
+        centre[1:] = totals[1:] / (count if weights is None else weights.sum())
+
+    def centred_block(rows: slice) -> Array:
+        return x[rows] - centre if weights is None else (x[rows] - centre) * np.sqrt(weights[rows, None])
+
+    centred = _by_cholesky(summed(lambda rows: (block := centred_block(rows)).T @ block, count, width))
+    by_inverse = centred is not None
+    if centred is None:
+        parts = mapped(lambda rows: _triangle(centred_block(rows)), row_blocks(count, width), count)
+        centred = reduce(lambda first, second: _triangle(np.vstack([first, second])), parts)
     triangle = centred + np.outer(centred[:, 0], centre)
     # Rounding error is relative to the length of a column before centring.
     kept, factor = _independent_columns(centred, np.hypot.reduce(triangle, axis=0))
-    matrix = np.asfortranarray(x[:, kept] if len(kept) < width else x) - centre[kept]
     if len(kept) == 0:
-        return Basis(matrix, factor, kept, triangle)
-    matrix = linalg.blas.dtrsm(1.0, factor, matrix, side=1, overwrite_b=1)
+        return Basis(np.zeros((count, 0)), factor, kept, triangle)
     transform = linalg.solve_triangular(factor, np.eye(len(kept)))
+
+    def solved(rows: slice) -> Array:
+        block = (x[rows] if len(kept) == width else x[rows][:, kept]) - centre[kept]
+        # Solving keeps the digits of a badly conditioned design; multiplying by the inverse is quicker.
+        return times(block, transform) if by_inverse else linalg.blas.dtrsm(1.0, factor, block, side=1)
+
+    matrix = by_rows(solved, count, len(kept))
     transform[0] -= centre[kept] @ transform
     return Basis(matrix, transform, kept, triangle)
+
+
+def _by_cholesky(gram: Array) -> Array | None:
+    """R from the cross-products, if the columns that are not zero are far enough from dependence to keep ten digits."""
+    lengths = np.sqrt(np.diag(gram))
+    used = np.flatnonzero(lengths)
+    if len(used) == 0 or not np.isfinite(gram).all() or lengths[used].min() < 1e-100:
+        return None
+    correlations = gram[np.ix_(used, used)] / np.outer(lengths[used], lengths[used])
+    if np.linalg.eigvalsh(correlations)[0] < WELL_CONDITIONED:
+        return None
+    triangle = np.zeros_like(gram)
+    triangle[np.ix_(used, used)] = np.linalg.cholesky(correlations).T * lengths[used]
+    return triangle
 
 
 def _triangle(block: Array) -> Array:

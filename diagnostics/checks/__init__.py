@@ -23,6 +23,7 @@ from diagnostics.checks import (
 from diagnostics.checks.base import Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.parts import combined
+from diagnostics.design.axes import summarise_together
 from diagnostics.errors import unknown
 from diagnostics.threads import one_blas_thread
 
@@ -67,6 +68,7 @@ def examine(case: Case, name: str) -> Verdict:
     if name not in family.checks:
         return skipped(f"This check does not apply to a {family.name.replace('_', ' ')} model.")
     check = CHECKS[name]
+    summarise_together(case.model.design.axes)
     if check.by_part and case.model.parts:
         return combined({part: check.examine(each) for part, each in case.parts.items()})
     return check.examine(case)

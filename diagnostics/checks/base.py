@@ -46,6 +46,8 @@ class Verdict:
     terms: tuple[str, ...] = ()
     statistics: Mapping[str, Any] = field(default_factory=dict)
     tables: Callable[[], Mapping[str, pd.DataFrame]] = dict
+    more_statistics: Callable[[], Mapping[str, Any]] = dict
+    """Those that cost a refit and that the verdict does not rest on."""
     proposals: Callable[[], Iterable[Proposal]] = tuple
     """Simplest first."""
     size: float = 0.0

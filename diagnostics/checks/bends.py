@@ -16,11 +16,12 @@ from diagnostics.arrays import Array
 from diagnostics.checks.base import ALARM_P
 from diagnostics.design.axes import Axis
 from diagnostics.design.encoding import Term
-from diagnostics.design.splines import curved_columns, place_knots
-from diagnostics.linalg import row_blocks, weighted_gram
+from diagnostics.design.splines import curve_of, place_knots
+from diagnostics.linalg import summed
 from diagnostics.model.core import Model
 from diagnostics.model.fit import Fit, Test
 from diagnostics.model.spread import FITTED, find_spread, fitted_axis
+from diagnostics.threads import mapped
 
 # A curve smaller than this is not worth adding before the other checks look at the residuals.
 NEGLIGIBLE = 0.07
@@ -35,11 +36,15 @@ CONFIRMED_P = 0.01
 class Candidate:
     name: str
     terms: tuple[Term, ...]
-    columns: Callable[[], Array]
+    block: Callable[[slice], Array]
+    """The columns to add, for some rows."""
     multiplicity: float
     """Its p-value is multiplied by this, to allow for all that was tried."""
     axis: Axis | None = None
     knots: int = 0
+
+    def columns(self) -> Array:
+        return self.block(slice(None))
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +72,7 @@ class Bends:
 
 
 def _curve(axis: Axis, knots: Array, multiplicity: float) -> Candidate:
-    return Candidate(axis.name, axis.terms, partial(curved_columns, axis.values, knots), multiplicity, axis, len(knots))
+    return Candidate(axis.name, axis.terms, curve_of(axis.values, knots), multiplicity, axis, len(knots))
 
 
 def curve_candidates(model: Model) -> list[Candidate]:
@@ -77,16 +82,17 @@ def curve_candidates(model: Model) -> list[Candidate]:
 
 def wiggle_candidates(fit: Fit, curves: list[Candidate]) -> list[Candidate]:
     """Splines with many knots, for predictors whose residuals wander in a way that a few knots cannot follow."""
-    found, weighted = [], fit.whiten(fit.residuals)
-    for axis in (
-        curve.axis for curve in curves if curve.axis and curve.axis.distinct > 2 * MANY_KNOTS and fit.n >= 100
-    ):
-        totals = np.bincount(axis.slices, fit.weights)
+    weighted, weights, scale = fit.whiten(fit.residuals), fit.weights, fit.scale
+
+    def wanders(axis: Axis) -> bool:
+        totals = axis.slice_sizes if weights is None else np.bincount(axis.slices, weights, len(axis.slice_sizes))
         used = totals > 1e-9
-        chi2 = np.sum(np.bincount(axis.slices, weighted)[used] ** 2 / totals[used]) / fit.scale
-        if tails.chi2_p(chi2, used.sum() - 1) * len(curves) < 0.05 and len(axis.knots) < MANY_KNOTS:
-            found.append(_curve(axis, place_knots(np.sort(axis.values), MANY_KNOTS), 10 * len(curves)))
-    return found
+        chi2 = np.sum(np.bincount(axis.slices, weighted, len(totals))[used] ** 2 / totals[used]) / scale
+        return tails.chi2_p(chi2, used.sum() - 1) * len(curves) < 0.05
+
+    axes = [c.axis for c in curves if c.axis and c.axis.distinct > 2 * MANY_KNOTS > 2 * c.knots and fit.n >= 100]
+    chosen = (axis for axis, found in zip(axes, mapped(wanders, axes, len(fit.y)), strict=True) if found)
+    return [_curve(axis, place_knots(np.sort(axis.values), MANY_KNOTS), 10 * len(curves)) for axis in chosen]
 
 
 def fitted_candidate(fit: Fit, multiplicity: float) -> list[Candidate]:
@@ -94,7 +100,7 @@ def fitted_candidate(fit: Fit, multiplicity: float) -> list[Candidate]:
     axis = fitted_axis(fit)
     if not axis.is_continuous:
         return []
-    return [Candidate(FITTED, (), partial(curved_columns, axis.values, axis.knots), multiplicity)]
+    return [Candidate(FITTED, (), curve_of(axis.values, axis.knots), multiplicity)]
 
 
 def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Candidate]:
@@ -104,21 +110,23 @@ def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Cand
         return []
     columns = [column for term in terms for column in term.columns]
     x = model.design.x
-    centre = x.mean(axis=0)
-    scores, variances = np.zeros((2, len(columns), len(columns)))
+    centre = summed(lambda rows: x[rows].sum(axis=0), *x.shape) / len(x)
     weighted = fit.whiten(fit.residuals)
-    weights = np.ones(len(x)) if fit.weights is None else fit.weights
-    for rows in row_blocks(*x.shape):
-        block = x[rows, columns] - centre[columns]
-        scores += weighted_gram(block, weighted[rows])
-        variances += weighted_gram(block * block, weights[rows])
+
+    def moments(rows: slice) -> Array:
+        block = x[rows].T[columns] - centre[columns, None]
+        squares = block * block
+        spread = squares if fit.weights is None else squares * fit.weights[rows]
+        return np.array([(block * weighted[rows]) @ block.T, spread @ squares.T])
+
+    scores, variances = summed(moments, *x.shape)
     starts = np.cumsum([0] + [len(term.columns) for term in terms[:-1]])
     strength = np.divide(scores**2, variances, out=np.zeros_like(scores), where=variances > 0)
     strength = np.triu(np.maximum.reduceat(np.maximum.reduceat(strength, starts, axis=0), starts, axis=1), 1)
 
-    def products(first: Term, second: Term) -> Array:
-        pairs = [(x[:, a] - centre[a]) * (x[:, b] - centre[b]) for a in first.columns for b in second.columns]
-        return np.column_stack(pairs)
+    def products(first: Term, second: Term, rows: slice) -> Array:
+        pairs = [(x[rows, a] - centre[a]) * (x[rows, b] - centre[b]) for a in first.columns for b in second.columns]
+        return np.array(pairs).T
 
     candidates: list[Candidate] = []
     for a, b in zip(*np.unravel_index(np.argsort(-strength, axis=None), strength.shape), strict=True):
@@ -146,7 +154,7 @@ def find_bends(model: Model, fit: Fit, suspected: Collection[str] = ()) -> Bends
     scan: tuple[Bend, ...] = ()
     runner_up = None
     while fit.is_usable and len(found) < MOST_BENDS:
-        tried = [bend for each in candidates + interaction_candidates(model, fit) if (bend := screen(fit, each))]
+        tried = screen(fit, candidates + interaction_candidates(model, fit))
         scan = scan or tuple(tried)
         if not tried:
             break
@@ -181,11 +189,13 @@ def _merit(bend: Bend) -> float:
     return handicap * bend.test.chi2 - 2 * bend.test.df - 2 * np.log(bend.candidate.multiplicity)
 
 
-def screen(fit: Fit, candidate: Candidate) -> Bend | None:
-    """The candidate's test in closed form, or None if the model has its columns already."""
-    test, _ = fit.added(candidate.columns())
-    if test.df == 0:
-        return None
+def screen(fit: Fit, candidates: list[Candidate]) -> list[Bend]:
+    """Each candidate's test in closed form, leaving out those whose columns the model has already."""
+    tests = (test for test, _ in fit.each_added([candidate.block for candidate in candidates]))
+    return [_screened(fit, candidate, test) for candidate, test in zip(candidates, tests, strict=True) if test.df]
+
+
+def _screened(fit: Fit, candidate: Candidate, test: Test) -> Bend:
     scale = fit.deviance / (test.chi2 + test.df_resid) if fit.family.has_scale else 1.0
     gain = (test.chi2 - test.df) * scale
     size = _size(fit, gain) * np.sqrt(fit.scale / scale)

@@ -99,9 +99,8 @@ class Case:
     @cached_property
     def calibration(self) -> Bend | None:
         """A curve in the linear predictor, which means that the link has the wrong shape."""
-        for candidate in fitted_candidate(self.clean, self.model.siblings):
-            if bend := screen(self.clean, candidate):
-                return confirm(self.model, self.clean, bend)[0] if bend.p < NOTE_P else bend
+        for bend in screen(self.clean, fitted_candidate(self.clean, self.model.siblings)):
+            return confirm(self.model, self.clean, bend)[0] if bend.p < NOTE_P else bend
         return None
 
     @cached_property

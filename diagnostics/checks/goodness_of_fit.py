@@ -44,7 +44,7 @@ def hosmer_lemeshow(groups: pd.DataFrame) -> Test:
 def link_test(fit: Fit) -> tuple[float, float]:
     """Pregibon's test: the Wald z of the squared linear predictor in a refit on it and its square."""
     eta = fit.eta - fit.eta.mean()
-    squared = Fit.of(np.column_stack([np.ones_like(eta), eta, eta**2]), fit.y, fit.family, True, fit.prior, fit.eta)
+    squared = Fit.of(np.array([np.ones_like(eta), eta, eta**2]).T, fit.y, fit.family, True, fit.prior, fit.eta)
     if not squared.converged or squared.rank < 3 or eta.std() < 1e-9:
         return np.nan, np.nan
     z = squared.coefficients[2] / squared.std_errors[2]
@@ -114,9 +114,7 @@ def examine(case: Case) -> Verdict:
 def _proposals(case: Case) -> Iterator[Proposal]:
     model, fit = case.model, case.fit
     candidates = curve_candidates(model) + interaction_candidates(model, fit, wanted=6)
-    bends = sorted(
-        filter(None, (screen(fit, each) for each in candidates)), key=lambda bend: bend.test.df - bend.test.chi2
-    )
+    bends = sorted(screen(fit, candidates), key=lambda bend: bend.test.df - bend.test.chi2)
     for wanted in (1, 3, 10):
         for proposal in reshaped(model, fit, [bend.candidate for bend in bends[:wanted]]):
             yield Proposal(proposal.label, proposal.text, proposal.changes, last_resort=wanted > 1)

@@ -34,7 +34,9 @@ def _koenker(fit: Fit, orthonormal: Array) -> Test:
 
 
 def _with_constant(fit: Fit, columns: Array) -> Array:
-    return orthonormalise(np.column_stack([np.ones(fit.n), columns[fit.active]]), None, True).matrix
+    return orthonormalise(
+        np.vstack([np.ones(fit.n), columns.T if fit.prior is None else columns.T[:, fit.active]]).T, None, True
+    ).matrix
 
 
 def breusch_pagan(fit: Fit) -> Test:
@@ -45,7 +47,7 @@ def breusch_pagan(fit: Fit) -> Test:
 def white(fit: Fit) -> Test:
     """The short form of White's test: on the fitted values and their squares."""
     z = (fit.eta - fit.eta.mean()) / (fit.eta.std() or 1) if fit.rank > fit.intercept else 0 * fit.eta
-    return _koenker(fit, _with_constant(fit, np.column_stack([z, z * z])))
+    return _koenker(fit, _with_constant(fit, np.array([z, z * z]).T))
 
 
 def examine(case: Case) -> Verdict:
@@ -133,7 +135,7 @@ def _where(pattern: Pattern) -> str:
 
 def _worst_coverage(pattern: Pattern) -> float:
     spread = np.exp(pattern.log_spread)
-    common = np.sqrt(np.mean(spread[pattern.bins] ** 2))
+    common = np.sqrt(np.mean(pattern.bins.by_row(spread) ** 2))
     return float(2 * special.ndtr(1.96 * common / spread.max()) - 1)
 
 

@@ -1,6 +1,6 @@
 """Influence: does a row, or a small group of rows, decide a coefficient?"""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
@@ -12,7 +12,7 @@ from diagnostics.checks.base import Proposal, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import changed_significance, shown
 from diagnostics.checks.outliers import HARMFUL_SHIFT, shifts_from, slopes_only
-from diagnostics.linalg import row_blocks
+from diagnostics.linalg import by_rows, times
 from diagnostics.model.fit import Fit
 from diagnostics.wording import agree, capitalised, count, fixed, number, p_is, rows_named
 
@@ -53,21 +53,23 @@ def studentised_residuals(fit: Fit) -> Array:
     return np.sign(deviance) * np.sqrt(deviance**2 + fit.leverage * fit.residuals**2 / _unexplained(fit))
 
 
-def dfbetas(fit: Fit) -> Iterator[Array]:
-    """Blocks of rows: how far each row moves each kept coefficient, in standard errors.
+def dfbetas(fit: Fit) -> Callable[[slice], Array]:
+    """For any rows, how far each moves each kept coefficient, in standard errors.
 
     For generalised linear models this is R's one-step approximation.
     """
-    factors = _deletion_residuals(fit) / (_unexplained(fit) * _deleted_sigma(fit))
+    factors, q = _deletion_residuals(fit) / (_unexplained(fit) * _deleted_sigma(fit)), fit.q
     directions = (fit.root / fit.unscaled_errors[fit.basis.kept, None]).T
-    return (fit.q[rows] @ directions * factors[rows, None] for rows in row_blocks(*fit.q.shape))
+    return lambda rows: times(q[rows], directions) * factors[rows, None]
 
 
 def largest_dfbetas(case: Case) -> Array:
     """For each row, its largest absolute DFBETAS among the slopes."""
-    fit = case.fit
+    fit, block = case.fit, dfbetas(case.fit)
     counted = slopes_only(fit, shown(case.model))[fit.basis.kept] > 0
-    return np.concatenate([np.abs(block[:, counted]).max(axis=1, initial=0) for block in dfbetas(fit)])
+    return by_rows(
+        lambda rows: np.abs(block(rows).T[counted]).max(axis=0, initial=0)[:, None], len(fit.y), 1, fit.rank
+    )[:, 0]
 
 
 def examine(case: Case) -> Verdict:

@@ -27,7 +27,11 @@ def strength(axis: Axis, y: Array, classes: bool, rows: slice = slice(None)) -> 
         return 1.0
     if axis.is_continuous:
         values = axis.values[rows]
-        return _best_cut(values, y) if classes else max(_r2(values, y), _r2(_ranks(values), _ranks(y)))
+        if classes:
+            return _best_cut(values, y)
+        # Ranks catch a leak through a curve. Short of a leak, the plain share of variance is what is reported.
+        ranked = _r2(_ranks(values), _ranks(y)) if _ranks_matter(values, y) else 0.0
+        return max(_r2(values, y), ranked if ranked >= NOTE_STRENGTH else 0.0)
     codes = axis.groups.codes[rows]
     sizes, sums = np.bincount(codes), np.bincount(codes, y - y.mean())
     if classes:
@@ -36,6 +40,11 @@ def strength(axis: Axis, y: Array, classes: bool, rows: slice = slice(None)) -> 
         return _errors_removed(right, y)
     r2 = np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / (len(y) * y.var())
     return max(0.0, float(1 - (1 - r2) * (len(y) - 1) / max(len(y) - np.count_nonzero(sizes), 1e-9)))
+
+
+def _ranks_matter(values: Array, y: Array) -> bool:
+    step = max(1, len(y) // 300)
+    return bool(y[::step].std() == 0 or _r2(_ranks(values[::step]), _ranks(y[::step])) > NOTE_STRENGTH - 0.25)
 
 
 def _ranks(values: Array) -> Array:

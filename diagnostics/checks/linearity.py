@@ -1,7 +1,7 @@
 """Linearity: does each predictor act along a straight line, and apart from the others?"""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pandas as pd
@@ -28,7 +28,7 @@ def reset(fit: Fit) -> Test:
     eta = fit.eta if fit.offset is None else fit.eta - fit.offset
     centre = eta.mean() if fit.intercept else 0.0
     z = (eta - centre) / (np.abs(eta - centre).max() or 1)
-    return fit.added(np.column_stack([z * z, z * z * z]))[0]
+    return fit.added(np.array([z * z, z * z * z]).T)[0]
 
 
 def box_tidwell(model: Model) -> pd.DataFrame:
@@ -52,7 +52,7 @@ def box_tidwell(model: Model) -> pd.DataFrame:
 
 def spline_tests(case: Case) -> pd.DataFrame:
     """Each predictor's spline against the model as fitted: an F test, or Rao's score test."""
-    bends = [bend for candidate in curve_candidates(case.model) if (bend := screen(case.fit, candidate))]
+    bends = screen(case.fit, curve_candidates(case.model))
     return pd.DataFrame(
         [(bend.test.statistic, bend.test.df, bend.test.p, bend.size) for bend in bends],
         columns=["statistic", "df", "p_value", "size"],
@@ -69,7 +69,7 @@ def examine(case: Case) -> Verdict:
             return skipped("Apart from the rows named under influence, the model fits exactly.")
         return skipped("The model has no continuous predictor and no interaction to test.")
     powers = reset(case.fit)
-    tidwell = box_tidwell(model)
+    tidwell = cache(partial(box_tidwell, model))
     harmful = [
         b for b in bends.found if b.size >= WARN_SIZE and (not model.family.is_binary or b.shift >= LEAST_RISK_SHIFT)
     ]
@@ -84,9 +84,9 @@ def examine(case: Case) -> Verdict:
             "adjusted_p": strongest.p if strongest else np.nan,
             "reset_statistic": powers.statistic if powers.df else np.nan,
             "reset_p": powers.p,
-            "box_tidwell_p": tidwell["p_value"].to_dict(),
         },
-        lambda: {"spline_tests": spline_tests(case), "box_tidwell": tidwell},
+        lambda: {"spline_tests": spline_tests(case), "box_tidwell": tidwell()},
+        lambda: {"box_tidwell_p": tidwell()["p_value"].to_dict()},
         partial(_proposals, case, harmful),
         sum(bend.size**2 for bend in harmful),
     )

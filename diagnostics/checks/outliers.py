@@ -19,6 +19,8 @@ HARMFUL_SHIFT = 1.0
 SMALL_GROUP, ONE_WAY = 3, 0.85
 # Improbable outcomes count only where there are this many times more than the model expects.
 EXCESS = 5
+# A fit counts as unmoved if no row's fitted value changes by more than this, in residual SDs or log-odds.
+UNMOVED = 0.15
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,8 +109,10 @@ def _top(values: Array, k: int) -> Array:
 
 def _residuals_without(fit: Fit, rows: Array) -> Array:
     """All residuals from the fit without `rows`, by downdating. A direction that only they inform stays as it is."""
-    q = fit.q[rows]
-    return fit.residuals + fit.q @ np.linalg.solve(np.eye(fit.rank) * (1 + 1e-9) - q.T @ q, q.T @ fit.residuals[rows])
+    q = np.take(fit.q.T, np.sort(rows), axis=1).T
+    return fit.residuals + fit.q @ np.linalg.solve(
+        np.eye(fit.rank) * (1 + 1e-9) - q.T @ q, q.T @ fit.residuals[np.sort(rows)]
+    )
 
 
 def _shifted_rows(fit: Fit) -> tuple[Array, float]:
@@ -121,15 +125,23 @@ def _shifted_rows(fit: Fit) -> tuple[Array, float]:
     trimmed = min(fit.n // 5, fit.df_resid // 3)
     residuals = np.abs(fit.adjusted_residuals)
     left_out = np.union1d(_top(fit.leverage, trimmed // 2), _top(residuals, trimmed // 2))
-    for _ in range(3):
-        robust = np.abs(_residuals_without(fit, left_out)) * fit.free
+    rankings = [(residuals, _largest_group(fit))]
+    signed = _residuals_without(fit, left_out)
+    # If leaving out so many rows hardly moves the fit, as in most large samples, nothing is hidden.
+    if np.abs(signed - fit.residuals).max() > UNMOVED * np.sqrt(fit.scale):
+        for _ in range(2):
+            signed = _residuals_without(fit, _top(np.abs(signed) * fit.free, trimmed))
+        robust = np.abs(signed) * fit.free
         left_out = _top(robust, trimmed)
-    # Rows that were trimmed only to make up the number are taken back.
-    left_out = left_out[robust[left_out] > 2.5 * 1.4826 * np.median(robust[fit.free])]
-    robust = np.abs(_residuals_without(fit, left_out)) * fit.free
+        # Rows that were trimmed only to make up the number are taken back.
+        left_out = left_out[robust[left_out] > 2.5 * 1.4826 * np.median(robust[fit.free])]
+        rankings = [
+            (residuals, min(_largest_group(fit), 10)),
+            (np.abs(_residuals_without(fit, left_out)) * fit.free, _largest_group(fit)),
+        ]
     log_share = np.log(0.5 / fit.n + 0.5 * fit.leverage / fit.rank)
     best: tuple[Array, float] = (np.zeros(0, dtype=int), 0.0)
-    for ranking, most in ((residuals, min(_largest_group(fit), 10)), (robust, _largest_group(fit))):
+    for ranking, most in rankings:
         leading = _top(ranking, most)
         leading = leading[np.argsort(-ranking[leading])]
         sizes = np.unique(np.r_[1 : min(most, 12) + 1, np.geomspace(1, most, 30).round()].astype(int))
@@ -179,15 +191,18 @@ def _improbable_rows(fit: Fit) -> tuple[Array, float]:
     share = max(3, int(fit.n * LARGEST_GROUP_SHARE / 2))
     remote = np.einsum("ij,ij->i", fit.basis.matrix, fit.basis.matrix) * fit.free
     held = np.union1d(_top(remote, min(share, fit.n // 4)), _top(np.abs(fit.eta) * fit.free, min(share, fit.n // 4)))
-    # Unless these rows together move the fit, none of them matters.
-    if np.abs(fit.q[held].T @ fit.residuals[held]).max() < 0.02 * HARMFUL_SHIFT:
-        return nothing
-    rest = fit.without(held)
+    q = np.take(fit.q.T, held, axis=1).T
+    step = np.linalg.solve(np.eye(fit.rank) * (1 + 1e-9) - q.T @ q, q.T @ fit.residuals[held])
+    change = q @ step / np.sqrt(np.maximum(np.asarray(fit.weights)[held], 1e-300))
+    rest, eta = fit, fit.eta[held] - change
+    if np.abs(change).max() > UNMOVED:
+        rest = fit.without(held)
+        eta = rest.eta[held]
     if not rest.converged or rest.information_ratio < 1e-8:
         return nothing
     steepness = float(np.asarray(fit.family.working_weights(np.zeros(1)))[0])
     # The log-odds are themselves uncertain, which draws a predicted risk towards one half.
-    eta = rest.eta[held] / np.sqrt(1 + np.pi / 2 * steepness * rest.eta_variance()[held])
+    eta = eta / np.sqrt(1 + np.pi / 2 * steepness * rest.eta_variance(held))
     if rest.rank < fit.rank:
         eta[np.abs(fit.eta[held] - rest.eta[held]) > 1e3] = 0
     chance = fit.family.mean(-np.abs(eta))
@@ -219,7 +234,7 @@ def _improbable_counts(fit: Fit) -> tuple[Array, float]:
         if not rest.converged or rest.rank < fit.rank or not isinstance(rest.family, Counts):
             return held[:0], 0.0
         # Uncertainty in the mean, and in the dispersion itself, widens the tails.
-        alpha = rest.family.alpha * (1 + 3 / np.sqrt(rest.n)) + rest.eta_variance()[held] + 1e-8
+        alpha = rest.family.alpha * (1 + 3 / np.sqrt(rest.n)) + rest.eta_variance(held) + 1e-8
         y, mean = fit.y[held], rest.mean[held]
         chance = 2 * np.minimum(rest.family.at_most(y, mean, alpha), 1 - rest.family.at_most(y - 1, mean, alpha))
         weighted = chance / (0.5 + 0.5 * fit.leverage[held] * fit.n / fit.rank)

@@ -1,5 +1,7 @@
 """The command line. Heavy imports wait until a command runs, so that --help is instant."""
 
+import atexit
+import gc
 import shlex
 import signal
 import subprocess
@@ -203,4 +205,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # The libraries make a million long-lived objects as they load; searching those for cycles takes a tenth of a run.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
     commands(prog_name="diagnostics")

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from diagnostics.design.encoding import Encoding, Term
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.design.formula import Factor
 from diagnostics.design.splines import place_knots, sorted_quantiles
+from diagnostics.threads import mapped
 from diagnostics.wording import label
 
 # Quantiles are kept at this spacing, so that the sorted values need not be.
@@ -35,26 +37,21 @@ class Axis:
         return [column for term in self.terms for column in term.columns]
 
     @cached_property
-    def _summary(self) -> tuple[int, Array, Array, tuple[Array, ...]]:
-        ordered = np.sort(self.values)
-        distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
-        # A predictor that is curved already is tested against a curve with more freedom than it has.
-        wanted = max(4 if len(ordered) < 100 else 5, min(len(self.columns) + 3, 12))
-        detached = (*_beyond_a_gap(ordered, self.values, 1), *_beyond_a_gap(ordered[::-1], self.values, -1))
-        return distinct, sorted_quantiles(ordered, _GRID), place_knots(ordered, wanted), detached
+    def _summary(self) -> "_Summary":
+        return _summarise(self)
 
     @property
     def detached(self) -> tuple[Array, ...]:
         """Small groups of rows that a wide gap sets apart from the rest, at either end."""
-        return self._summary[3] if self.is_continuous and self.distinct > 10 else ()
+        return self._summary.detached if self.is_continuous and self.distinct > 10 else ()
 
     @property
     def distinct(self) -> int:
-        return len(self.levels) if self.levels is not None else self._summary[0]
+        return len(self.levels) if self.levels is not None else self._summary.distinct
 
     @property
     def knots(self) -> Array:
-        return self._summary[2]
+        return self._summary.knots
 
     @property
     def is_continuous(self) -> bool:
@@ -62,20 +59,20 @@ class Axis:
 
     def quantiles(self, probabilities: Array | list[float]) -> Array:
         """Quantiles at the nearest multiples of 2.5%."""
-        return self._summary[1][np.rint(np.asarray(probabilities) * (len(_GRID) - 1)).astype(int)]
+        return self._summary.grid[np.rint(np.asarray(probabilities) * (len(_GRID) - 1)).astype(int)]
 
-    @cached_property
+    @property
     def cuts(self) -> Array:
         """The upper ends of about forty slices of equal size. A common lowest or highest value gets its own."""
-        return np.unique(np.r_[self._summary[1][:-1], np.nextafter(self._summary[1][-1], -np.inf)])
+        return self._summary.cuts
 
-    @cached_property
+    @property
     def slices(self) -> Array:
-        slices = np.zeros(len(self.values), dtype=np.uint8)
-        for start in range(0, len(slices), 2**15):
-            part = slice(start, start + 2**15)
-            slices[part] = (self.values[part] > self.cuts[:, None]).sum(axis=0, dtype=np.uint8)
-        return slices
+        return self._summary.slices
+
+    @property
+    def slice_sizes(self) -> Array:
+        return self._summary.sizes
 
     @cached_property
     def groups(self) -> Labels:
@@ -86,6 +83,40 @@ class Axis:
             low, high = self.quantiles([0, 1])
             return Labels((self.values == high).view(np.int8), (label(float(low)), label(float(high))))
         return Labels.of(self.values)
+
+
+class _Summary(NamedTuple):
+    distinct: int
+    grid: Array
+    knots: Array
+    detached: tuple[Array, ...]
+    cuts: Array
+    slices: Array
+    sizes: Array
+
+
+def _summarise(axis: Axis) -> _Summary:
+    values = axis.values
+    ordered = np.sort(values)
+    distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+    # A predictor that is curved already is tested against a curve with more freedom than it has.
+    knots = place_knots(ordered, max(4 if len(ordered) < 100 else 5, min(len(axis.columns) + 3, 12)))
+    detached = (*_beyond_a_gap(ordered, values, 1), *_beyond_a_gap(ordered[::-1], values, -1))
+    grid = sorted_quantiles(ordered, _GRID)
+    cuts = np.unique(np.r_[grid[:-1], np.nextafter(grid[-1], -np.inf)])
+    slices = np.empty(len(values), dtype=np.uint8)
+    for start in range(0, len(slices), 2**14):
+        part = slice(start, start + 2**14)
+        np.add.reduce((values[part] > cuts[:, None]).view(np.uint8), axis=0, out=slices[part])
+    sizes = np.diff(np.r_[0, np.searchsorted(ordered, cuts, side="right"), len(values)])
+    return _Summary(distinct, grid, knots, detached, cuts, slices, sizes)
+
+
+def summarise_together(axes: tuple[Axis, ...]) -> None:
+    """Does in threads what each axis would otherwise do when first asked."""
+    waiting = [axis for axis in axes if axis.levels is None and "_summary" not in vars(axis)]
+    for axis, summary in zip(waiting, mapped(_summarise, waiting, len(axes[0].values) if axes else 0), strict=True):
+        vars(axis)["_summary"] = summary
 
 
 def _beyond_a_gap(ordered: Array, values: Array, side: int) -> list[Array]:

@@ -1,5 +1,7 @@
 """Restricted cubic splines, with the knots and scaling of Harrell's rms::rcs."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from diagnostics.arrays import Array
@@ -25,19 +27,23 @@ def place_knots(ordered: Array, wanted: int) -> Array:
     return distinct if len(distinct) <= wanted else sorted_quantiles(distinct, probabilities)
 
 
-def curved_columns(values: Array, knots: Array) -> Array:
-    """The len(knots) − 2 columns that let a straight line in `values` bend, and stay straight in the tails."""
+def curve_of(values: Array, knots: Array) -> Callable[[slice], Array]:
+    """For any rows, the len(knots) − 2 columns that let a line in `values` bend, and stay straight in the tails."""
     span = knots[-1] - knots[0]
-    k = (knots - knots[0]) / span
-    recipe = np.zeros((len(k) - 2, len(k)))
+    recipe = np.zeros((len(knots) - 2, len(knots)))
     np.fill_diagonal(recipe, 1)
-    recipe[:, -2] = -(k[-1] - k[:-2]) / (k[-1] - k[-2])
-    recipe[:, -1] = (k[-2] - k[:-2]) / (k[-1] - k[-2])
-    recipe *= span
-    columns = np.empty((len(k) - 2, len(values)))
-    for start in range(0, len(values), 8192):
-        # Short stretches stay in the processor's cache.
-        past = np.maximum((values[start : start + 8192] - knots[0]) / span - k[:, None], 0)
+    recipe[:, -2] = -(knots[-1] - knots[:-2]) / (knots[-1] - knots[-2])
+    recipe[:, -1] = (knots[-2] - knots[:-2]) / (knots[-1] - knots[-2])
+    recipe /= span**2
+
+    def columns(rows: slice) -> Array:
+        past = values[rows] - knots[:, None]
+        np.maximum(past, 0, out=past)
         past *= past * past
-        columns[:, start : start + 8192] = recipe @ past
-    return columns.T
+        return (recipe @ past).T
+
+    return columns
+
+
+def curved_columns(values: Array, knots: Array) -> Array:
+    return curve_of(values, knots)(slice(None))

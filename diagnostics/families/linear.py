@@ -10,6 +10,7 @@ from diagnostics.arrays import Array
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families.base import COMMON_CHECKS, Coding, Outcome, SingleIndex
+from diagnostics.linalg import summed, weighted_gram
 from diagnostics.wording import quoted
 
 
@@ -35,15 +36,17 @@ class Linear(SingleIndex):
     ) -> tuple[Array, bool]:
         from statsmodels.regression.linear_model import OLS
 
-        weighted = basis if weights is None else basis * weights[:, None]
-        root = linalg.cholesky(weighted.T @ basis)
+        root = linalg.cholesky(weighted_gram(basis, weights))
         # The triangular factor has the same least-squares solution as all the rows. The second pass removes
         # the rounding error of the first, which shows when the outcome's mean is far above its spread.
-        coefficients, residuals = np.zeros(len(root)), y
+        coefficients = np.zeros(len(root))
+
+        def pull(rows: slice) -> Array:
+            return ((y[rows] - basis[rows] @ coefficients) * (1 if weights is None else weights[rows])) @ basis[rows]
+
         for _ in range(2):
-            rotated = linalg.solve_triangular(root, weighted.T @ residuals, trans="T")
+            rotated = linalg.solve_triangular(root, summed(pull, *basis.shape), trans="T")
             coefficients = coefficients + OLS(rotated, root, hasconst=False).fit(method="qr").params
-            residuals = y - basis @ coefficients
         return coefficients, True
 
     def mean(self, eta: Array) -> Array:

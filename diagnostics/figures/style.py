@@ -66,7 +66,7 @@ def text(name: object, width: int = 26) -> str:
 
 
 def label_axes(ax: Axes, x: object = "", y: object = "", title: object = None) -> None:
-    ax.set(xlabel=text(x, 32), ylabel=text(y, 26))
+    ax.set(xlabel=text(x, 32), ylabel=text(y, 22))
     if title:
         ax.set_title(text(title, 36))
 

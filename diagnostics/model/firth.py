@@ -23,6 +23,7 @@ class _Penalised:
 
     def __init__(self, fit: Fit) -> None:
         self.family, self.basis, self.y = fit.family, fit.basis.matrix[fit.active], fit.y[fit.active]
+        self.best: tuple[float, Array] = -np.inf, fit.gamma
         self.offset = 0.0 if fit.offset is None else fit.offset[fit.active]
 
     def _weights(self, eta: Array) -> Array:
@@ -45,13 +46,16 @@ class _Penalised:
         value = np.log(np.diag(root)).sum() - self.family.unit_deviance(self.y, eta).sum() / 2
         # The log of a weight is so smooth in the linear predictor that a central difference has ten digits.
         slope = np.log(self._weights(eta[rows] + 1e-5) / self._weights(eta[rows] - 1e-5)) / 2e-5
+        self.best = (value, gamma) if value > self.best[0] else self.best
         gradient = score + basis.T @ (leverage * slope / 2)
         return float(value), gradient, weighted_gram(basis, weights * (1 + leverage))
 
+    @np.errstate(over="ignore", invalid="ignore")
     def climb(self, gamma: Array, direction: Array | None = None) -> tuple[Array, float, float]:
         """The maximum from `gamma`, holding `direction @ gamma` fixed; and its slope in that quantity."""
         value, gradient, information = self.at(gamma)
         slope, secants = 0.0, deque[tuple[Array, Array]](maxlen=6)
+        stalled = 0
         for _ in range(MOST_ITERATIONS):
             # The information overstates the curvature near separation. BFGS updates from recent steps correct it.
             curvature = information
@@ -62,15 +66,19 @@ class _Penalised:
                     - np.outer(pulled, pulled) / (moved @ pulled)
                     + np.outer(change, change) / (moved @ change)
                 )
-            step = np.linalg.solve(curvature, gradient)
+            values, vectors = np.linalg.eigh(np.nan_to_num(curvature))
+            inverse = (vectors / np.maximum(values, 1e-14 * values[-1] + 1e-300)) @ vectors.T
+            step = inverse @ gradient
             if direction is not None:
-                along = np.linalg.solve(curvature, direction)
+                along = inverse @ direction
                 slope = float(direction @ step / (direction @ along))
                 step -= slope * along
             remaining = step @ gradient
-            if remaining < 1e-16:
+            if not remaining > 1e-16 or stalled > 3 or not np.isfinite(value):
                 break
-            for _ in range(40):
+            # Where the information has all but vanished, a full step would be absurdly long.
+            step /= max(1.0, np.abs(step).max() / (10 * np.sqrt(len(self.y)) + np.abs(gamma).max()))
+            for _ in range(25):
                 trial = self.at(gamma + step)
                 if trial[0] >= value - 1e-13 * abs(value):
                     break
@@ -81,6 +89,7 @@ class _Penalised:
                 secants.append((step, gradient - trial[1]))
             else:
                 secants.clear()
+            stalled = stalled + 1 if trial[0] - value < 1e-13 * abs(value) else 0
             gamma, (value, gradient, information) = gamma + step, trial
         return gamma, value, slope
 
@@ -97,13 +106,17 @@ def firth_fit(fit: Fit) -> Fit:
     return replace(fit, gamma=gamma, converged=True)
 
 
-def firth_estimates(fit: Fit, doubtful: Array) -> Estimates:
+def firth_estimates(fit: Fit, doubtful: Array, restarts: int = 3) -> Estimates:
     """`fit` holds Firth's coefficients; `doubtful` masks the columns whose Wald intervals would be worst."""
     penalised = _Penalised(fit)
     top, _, information = penalised.at(fit.gamma)
     inverse_root = linalg.inv(linalg.cholesky(information))
-    affordable = PROFILE_BUDGET / (fit.n * fit.rank**2)
-    profiled = np.ones_like(doubtful) if affordable >= fit.rank else doubtful & (doubtful.sum() <= 10 * affordable)
+    affordable = PROFILE_BUDGET / (fit.n * (fit.rank**2 + 300))
+    profiled = (
+        np.ones_like(doubtful)
+        if affordable >= fit.rank
+        else doubtful & (doubtful.sum() <= min(10 * affordable, fit.rank - 1))
+    )
     method = "Firth's penalised likelihood, with profile intervals"
     if not profiled.all():
         method = "Firth's penalised likelihood, with Wald intervals" + (
@@ -116,17 +129,30 @@ def firth_estimates(fit: Fit, doubtful: Array) -> Estimates:
         if not profiled[column]:
             continue
         estimate, error = wald.estimate[column], wald.std_error[column]
-        profile = _Profile(penalised, fit.gamma, direction, inverse_root @ (inverse_root.T @ direction) / error**2)
-        limits[:, column] = [profile.limit(estimate, side * 1.96 * error, top - target) for side in (-1, 1)]
-        p[column] = tails.chi2_p(2 * (top - profile.at(0.0, fit.gamma)[1]), 1)
+        profile = _Profile(penalised, direction, inverse_root @ (inverse_root.T @ direction) / error**2)
+        # Without a column that separates, the best fit is nowhere near this one, and the ordinary fit is.
+        smaller = fit.on(np.delete(fit.x, column, axis=1), cold=True) if doubtful[column] else fit
+        near = (
+            fit.basis.matrix.T @ (smaller.eta - (0 if fit.offset is None else fit.offset))
+            if smaller.converged
+            else fit.gamma
+        )
+        at_zero, height, _ = profile.at(0.0, near)
+        p[column] = tails.chi2_p(2 * (top - height), 1)
+        for end, step in enumerate((-1.96 * error, 1.96 * error)):
+            # Under separation the profile can have a second hill. If zero is on it, the interval must reach past zero.
+            known = (-estimate / step, at_zero) if height > top - target and estimate * step < 0 else (0.0, fit.gamma)
+            limits[end, column] = profile.limit(estimate, step, top - target, *known)
+        if penalised.best[0] > top + 1e-4 and restarts:
+            return firth_estimates(replace(fit, gamma=penalised.climb(penalised.best[1])[0]), doubtful, restarts - 1)
     return replace(wald, p_value=p, conf_low=limits[0], conf_high=limits[1])
 
 
 class _Profile:
     """The penalised likelihood of one coefficient, maximised over the others."""
 
-    def __init__(self, penalised: _Penalised, best: Array, direction: Array, ridge: Array) -> None:
-        self.penalised, self.best, self.direction, self.ridge = penalised, best, direction, ridge
+    def __init__(self, penalised: _Penalised, direction: Array, ridge: Array) -> None:
+        self.penalised, self.direction, self.ridge = penalised, direction, ridge
 
     def at(self, value: float, near: Array) -> tuple[Array, float, float]:
         # Far from the estimate the ridge leads nowhere, and a start near zero is the safer one.
@@ -134,12 +160,12 @@ class _Profile:
         starts.append(self.direction * value / (self.direction @ self.direction))
         return self.penalised.climb(max(starts, key=lambda start: self.penalised.at(start)[0]), self.direction)
 
-    def limit(self, estimate: float, first_step: float, height: float) -> float:
+    def limit(self, estimate: float, first_step: float, height: float, inside: float, near: Array) -> float:
         """Where the profile falls to `height`: Newton's method, kept within a bracket."""
-        inside, outside, distance, near = 0.0, np.inf, 1.0, self.best
+        outside, distance = np.inf, max(1.0, 1.2 * inside)
         for _ in range(60):
             gamma, value, slope = self.at(estimate + distance * first_step, near)
-            if abs(value - height) < 1e-9:
+            if abs(value - height) < 1e-9 or outside - inside < 1e-6:
                 break
             if value > height:
                 inside, near = distance, gamma

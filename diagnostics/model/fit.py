@@ -1,7 +1,9 @@
 """One fit, in arrays. Everything that the checks need comes from its factorisation in closed form."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 from scipy import linalg
@@ -9,7 +11,7 @@ from scipy import linalg
 from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.families.base import SingleIndex
-from diagnostics.linalg import Basis, orthonormalise, row_norms_squared, weighted_gram
+from diagnostics.linalg import Basis, by_rows, orthonormalise, row_norms_squared, summed, times, weighted_gram
 
 # A row with more leverage than this fixes a coefficient by itself, and its residual says nothing.
 FULL_LEVERAGE = 1 - 1e-8
@@ -174,19 +176,17 @@ class Fit:
     def _rotation(self) -> Array:
         """Makes the basis orthonormal under the working weights too."""
         matrix = self.basis.matrix
-        information = matrix.T @ matrix if self.weights is None else weighted_gram(matrix, self.weights)
-        values, vectors = linalg.eigh(information)
+        values, vectors = np.linalg.eigh(weighted_gram(matrix, self.weights))
         return (vectors / np.sqrt(np.maximum(values, np.finfo(float).eps * values.max(initial=0) + 1e-300))) @ vectors.T
 
     @cached_property
     def q(self) -> Array:
         """The orthonormal factor of the weighted design."""
-        if self.weights is None and np.allclose(self._rotation, np.eye(self.rank), rtol=0, atol=1e-12):
+        if self.weights is None and np.allclose(self._rotation, np.eye(self.rank), rtol=0, atol=1e-11):
             return self.basis.matrix
-        q = (self._rotation @ self.basis.matrix.T).T
-        if self.weights is not None:
-            q *= np.sqrt(self.weights)[:, None]
-        return q
+        matrix, rotation = self.basis.matrix, self._rotation
+        roots = np.ones(len(matrix)) if self.weights is None else np.sqrt(self.weights)
+        return by_rows(lambda rows: times(matrix[rows], rotation) * roots[rows, None], *matrix.shape)
 
     @cached_property
     def root(self) -> Array:
@@ -225,9 +225,9 @@ class Fit:
     def std_errors(self) -> Array:
         return self.unscaled_errors * np.sqrt(self.scale)
 
-    def eta_variance(self) -> Array:
-        """The sampling variance of each row's linear predictor, rows set aside included."""
-        return self.scale * row_norms_squared(self.basis.matrix @ self._rotation)
+    def eta_variance(self, rows: Array) -> Array:
+        """The sampling variance of some rows' linear predictors, whether or not they are set aside."""
+        return self.scale * row_norms_squared(self.basis.matrix[rows] @ self._rotation)
 
     def newton_step(self) -> Array:
         """How much one more iteration would change each row's linear predictor."""
@@ -248,15 +248,38 @@ class Fit:
 
         Also returns the combinations of the columns that are orthonormal once the model's own are taken out.
         """
-        z = self.whiten(columns.reshape(len(self.y), -1))
-        overlap = self.q.T @ z
-        gram = z.T @ z
+        matrix = columns.reshape(len(self.y), -1)
+        return self.each_added([matrix.__getitem__])[0]
+
+    def each_added(self, sets: Sequence[Callable[[slice], Array]]) -> list[tuple[Test, Array]]:
+        """The same for several sets of columns, each given as a function of a block of rows, in one pass."""
+        ends = np.cumsum([0, *(columns(slice(1)).shape[1] for columns in sets)])
+        parts, q, residuals = [slice(*pair) for pair in pairwise(ends)], self.q, self.residuals
+        roots, widest = None if self.weights is None else np.sqrt(self.weights), np.diff(ends).max(initial=0)
+
+        def moments(rows: slice) -> Array:
+            z = np.vstack([columns(rows).T for columns in sets])
+            if roots is not None:
+                z *= roots[rows]
+            found = np.zeros((len(z), self.rank + 1 + widest))
+            found[:, : self.rank], found[:, self.rank] = z @ q[rows], z @ residuals[rows]
+            for part in parts:
+                found[part, self.rank + 1 : self.rank + 1 + part.stop - part.start] = z[part] @ z[part].T
+            return found
+
+        total = summed(moments, len(self.y), 1000) if sets else np.zeros((0, 0))
+        return [
+            self._added(own[:, : self.rank].T, own[:, self.rank], own[:, self.rank + 1 : self.rank + 1 + len(own)])
+            for own in (total[part] for part in parts)
+        ]
+
+    def _added(self, overlap: Array, score: Array, gram: Array) -> tuple[Test, Array]:
         lengths = np.sqrt(np.diag(gram))
         lengths[lengths == 0] = 1
         values, vectors = np.linalg.eigh((gram - overlap.T @ overlap) / np.outer(lengths, lengths))
         new = values > 1e-11
         combinations = vectors[:, new] / np.sqrt(values[new]) / lengths[:, None]
-        gain = float(np.sum((combinations.T @ (z.T @ self.residuals - overlap.T @ self._score)) ** 2))
+        gain = float(np.sum((combinations.T @ (score - overlap.T @ self._score)) ** 2))
         return self.test_of(gain, int(new.sum())), combinations
 
     def test_of(self, gain: float, df: int) -> Test:

@@ -5,6 +5,7 @@ or a hump, and for any other shape. This is Brown and Forsythe's test, which hea
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -14,6 +15,7 @@ from diagnostics.arrays import Array
 from diagnostics.design.axes import Axis
 from diagnostics.design.dependence import Dependence
 from diagnostics.model.fit import Fit
+from diagnostics.threads import mapped
 
 FITTED = "the fitted values"
 FEWEST_ROWS = 16
@@ -26,12 +28,26 @@ MOST_PATTERNS = 5
 
 
 @dataclass(frozen=True, eq=False)
+class Bins:
+    """Each row's slice or level, and each slice's or level's bin."""
+
+    fine: Array
+    merged: Array
+
+    def sums(self, values: Array) -> Array:
+        return np.bincount(self.merged, np.bincount(self.fine, values, len(self.merged)))
+
+    def by_row(self, values: Array) -> Array:
+        return values[self.merged][self.fine]
+
+
+@dataclass(frozen=True, eq=False)
 class Pattern:
     axis: Axis
     p: float
     """Adjusted for all the variables and shapes that were tried."""
     chi2: float
-    bins: Array
+    bins: Bins
     scores: Array
     """Each bin's mean normal score, or NaN for the levels of a factor."""
     log_spread: Array
@@ -44,7 +60,7 @@ class Pattern:
 
     def by_row(self) -> Array:
         if not self.axis.is_continuous:
-            return np.exp(self.log_spread[self.bins])
+            return np.exp(self.bins.by_row(self.log_spread))
         _, position, counts = np.unique(self.axis.values, return_inverse=True, return_counts=True)
         z = special.ndtri((np.cumsum(counts) - counts / 2) / counts.sum())[position]
         slopes = np.diff(self.log_spread) / np.diff(self.scores)
@@ -91,7 +107,10 @@ def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spr
         relative /= relative[rows].mean()
         capped = np.minimum(relative, TEST_CAP)
         variance = max(capped[rows].var(), 1e-12)
-        patterns = [_pattern(*each, capped, variance, relative, rows, dependence, len(binned)) for each in binned]
+        beyond = np.flatnonzero(relative > TEST_CAP)
+        over_cap = beyond, np.minimum(relative[beyond], SIZE_CAP) - TEST_CAP
+        test = partial(_pattern, capped, variance, over_cap, rows, dependence, len(binned))
+        patterns = mapped(test, binned, len(rows))
         patterns.sort(key=lambda pattern: (pattern.p, -pattern.chi2))
         if not found:
             scanned, information = patterns, rows.sum() * capped[rows].mean() ** 2 / variance
@@ -104,7 +123,7 @@ def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spr
     return Spread(tuple(scanned), tuple(found), by_row if found else None, information)
 
 
-def _bin(axis: Axis, rows: Array) -> tuple[Array, Array, tuple[str, ...]]:
+def _bin(axis: Axis, rows: Array) -> tuple[Bins, Array, tuple[str, ...]]:
     """Each row's bin, and the bins' sizes and names. Small groups join a neighbour, or each other."""
     n = int(rows.sum())
     names: tuple[str, ...] = ()
@@ -114,7 +133,7 @@ def _bin(axis: Axis, rows: Array) -> tuple[Array, Array, tuple[str, ...]]:
         bins = axis.slices
         ends = np.isin(axis.cuts, np.r_[axis.quantiles(edges), axis.cuts[[0, -1]]])
         coarse = np.r_[0, np.cumsum(ends)]
-        fine = np.bincount(bins[rows] if n < len(rows) else bins, minlength=len(coarse))
+        fine = np.bincount(bins[rows], minlength=len(coarse)) if n < len(rows) else axis.slice_sizes
         counts = np.bincount(coarse, fine)
         large = np.flatnonzero(counts >= FEWEST_IN_A_GROUP)
         merged = np.abs(np.arange(len(counts))[:, None] - large).argmin(axis=1) if len(large) else 0 * coarse
@@ -127,23 +146,21 @@ def _bin(axis: Axis, rows: Array) -> tuple[Array, Array, tuple[str, ...]]:
         merged = np.cumsum(~small) - 1
         merged[small] = (~small).sum() if pooled or small.all() else merged[counts.argmax()]
         names = (*np.array(axis.groups.levels)[~small].tolist(), *["the rare levels"] * int(pooled))
-    return merged.astype(np.min_scalar_type(len(merged)))[bins], np.bincount(merged, counts), names
+    return Bins(bins, merged), np.bincount(merged, counts), names
 
 
 def _pattern(
-    axis: Axis,
-    bins: Array,
-    counts: Array,
-    names: tuple[str, ...],
     capped: Array,
     variance: float,
-    relative: Array,
+    over_cap: tuple[Array, Array],
     rows: Array,
     dependence: Dependence,
     variables: int,
+    binned: tuple[Axis, Bins, Array, tuple[str, ...]],
 ) -> Pattern:
+    axis, bins, counts, names = binned
     n, k = counts.sum(), len(counts)
-    means = np.bincount(bins, capped, k) / counts
+    means = bins.sums(capped) / counts
     deviations = means - counts @ means / n
     edges = special.ndtri(np.r_[0, np.cumsum(counts)] / n)
     scores = -np.diff(np.exp(-(edges**2) / 2)) / np.sqrt(2 * np.pi) * n / counts
@@ -154,13 +171,14 @@ def _pattern(
     total = float(counts @ deviations**2)
     inflation = 1.0
     if dependence.blocks is not None:
-        inflation = dependence.design_effect(deviations[bins] * (capped - means[bins]) * rows)
+        inflation = dependence.design_effect(bins.by_row(deviations) * (capped - bins.by_row(means)) * rows)
     # What the bins explain is no part of the noise.
     noise = max(variance * n - total, 1e-9) / (n - k) * inflation
     tests = [(part / noise, 1) for part in parts] + ([(total / noise, k - 1)] if k - 1 > degrees else [])
     p = min(tails.f_p(chi2 / df, df, n - k) for chi2, df in tests)
 
-    logs = np.log(np.maximum(np.bincount(bins, np.minimum(relative, SIZE_CAP), k) / counts, 0.02))
+    beyond, excess_over_cap = over_cap
+    logs = np.log(np.maximum(means + np.bincount(bins.merged[bins.fine[beyond]], excess_over_cap, k) / counts, 0.02))
     logs -= counts @ logs / n
     chosen = np.r_[True, (parts / noise > 4) | (parts == parts.max(initial=0))]
     smooth = shapes[:, chosen] @ (shapes[:, chosen].T @ (logs * weights)) / weights

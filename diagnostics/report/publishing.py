@@ -65,10 +65,10 @@ def publish(files: Mapping[Path, bytes]) -> None:
 
 def finished_files(document: Document, paths: Mapping[str, Path], template: str | None) -> dict[Path, bytes]:
     """The document in each format (html, pdf, docx, qmd or json), without writing any of them."""
-    text = rendering.source(document, "assets", template)
-    assets = rendering.assets(document) if set(paths) - {"json"} else {}
-    kinds = [kind for kind in paths if kind in rendering.QUARTO_FORMATS]
-    files = {paths[kind]: content for kind, content in (rendering.render(text, assets, kinds) if kinds else {}).items()}
+    rendered, assets = rendering.render(
+        document, [kind for kind in paths if kind in rendering.QUARTO_FORMATS], template
+    )
+    files = {paths[kind]: content for kind, content in rendered.items()}
     if "json" in paths:
         files[paths["json"]] = f"{dumps(document.content)}\n".encode()
     if "qmd" in paths:

@@ -9,6 +9,7 @@ import subprocess
 import tempfile
 import time
 import warnings
+from base64 import b64encode
 from collections.abc import Iterator, Sequence
 from importlib import resources
 from pathlib import Path
@@ -16,7 +17,7 @@ from pathlib import Path
 from diagnostics.errors import DiagnosticsError
 from diagnostics.report.document import ASSETS, Document
 from diagnostics.report.quarto import Quarto, find_quarto
-from diagnostics.threads import one_blas_thread
+from diagnostics.threads import cores, forked, one_blas_thread
 from diagnostics.views.markup import escape
 
 QUARTO_FORMATS = {"html": "html", "pdf": "typst", "docx": "docx"}
@@ -60,30 +61,52 @@ def source(document: Document, folder: str, template: str | None = None) -> str:
 
 
 @one_blas_thread()
-def assets(document: Document) -> dict[str, bytes]:
+def assets(document: Document, processes: int = 1) -> dict[str, bytes]:
     import matplotlib.style
 
     from diagnostics.figures.style import RC
 
-    files = {name: template_file(name) for name in STYLES}
+    def image(name: str) -> bytes:
+        sheet, panel = document.panels[name]
+        return sheet.image(panel)
+
     # A script that the font lacks is no reason to stop.
     with matplotlib.style.context(["default", RC]), warnings.catch_warnings(action="ignore", category=UserWarning):
-        return files | {name: sheet.image(panel) for name, (sheet, panel) in document.panels.items()}
+        images = forked(image, list(document.panels), processes)
+    return {name: template_file(name) for name in STYLES} | dict(zip(document.panels, images, strict=True))
 
 
-def render(text: str, files: dict[str, bytes], formats: Sequence[str]) -> dict[str, bytes]:
-    """Renders all formats at once, each in its own folder. `text` looks for `files` in the folder 'assets'."""
-    quarto = find_quarto()
+def render(
+    document: Document, formats: Sequence[str], template: str | None
+) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    """The document in each of Quarto's formats, rendered at once in folders of their own; and its assets."""
+    text, quarto = source(document, "assets", template), find_quarto() if formats else None
     with tempfile.TemporaryDirectory(prefix="diagnostics-") as scratch, contextlib.ExitStack() as running:
         jobs = {}
-        for kind in formats:
+
+        def start(kind: str, files: dict[str, bytes]) -> None:
+            assert quarto is not None
             folder = Path(scratch, kind)
             (folder / "assets").mkdir(parents=True)
             (folder / "report.qmd").write_text(text, encoding="utf-8")
             for name, content in files.items():
                 (folder / "assets" / name).write_bytes(content)
             jobs[kind] = folder, running.enter_context(_started(quarto, folder, kind))
-        return {kind: _finished(folder, process, kind) for kind, (folder, process) in jobs.items()}
+
+        # HTML only embeds the figures' bytes, so Quarto can work on stand-ins while the figures are drawn.
+        stand_ins = {name: f"stand-in for {name}".encode() for name in document.panels}
+        if "html" in formats:
+            start("html", {name: template_file(name) for name in STYLES} | stand_ins)
+        files = assets(document, cores())
+        for kind in (kind for kind in formats if kind != "html"):
+            start(kind, files)
+        rendered = {kind: _finished(folder, process, kind) for kind, (folder, process) in jobs.items()}
+    if "html" in rendered:
+        real = {b64encode(stand_ins[name]): b64encode(files[name]) for name in stand_ins}
+        rendered["html"] = re.sub(
+            rb"(?<=;base64,)[\w+/=]+", lambda found: real.get(found[0], found[0]), rendered["html"]
+        )
+    return rendered, files
 
 
 @contextlib.contextmanager
