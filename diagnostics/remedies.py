@@ -23,6 +23,7 @@ RESIDUAL_CHECKS = (
     "separation",
     "overdispersion",
     "zero_inflation",
+    "sample_size",
 )
 # Mending the worst curve can uncover the next, so a remedy may take this many steps.
 MOST_STEPS = 3

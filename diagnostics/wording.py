@@ -40,7 +40,7 @@ def p_is(p: float) -> str:
     return f"p {text}" if text[0] in "<>" else f"p = {text}"
 
 
-def percent(share: float) -> str:
+def percent(share: float, decimals: int = 0) -> str:
     """A share as a percentage that never rounds to all or nothing."""
     if math.isnan(share):
         return "–"
@@ -49,7 +49,7 @@ def percent(share: float) -> str:
     if 0.9995 <= share < 1:
         return "over 99.9%"
     near_an_end = 0 < share < 0.095 or 0.985 < share < 1
-    return f"{fixed(100 * share, int(near_an_end))}%"
+    return f"{fixed(100 * share, max(decimals, int(near_an_end)))}%"
 
 
 def count(n: float, noun: str, plural: str | None = None) -> str:

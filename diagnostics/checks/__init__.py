@@ -48,7 +48,7 @@ CHECKS = {
     "proportional_odds": Check("Proportional odds", proportional_odds.examine),
     "heteroskedasticity": Check("Constant variance", heteroskedasticity.examine),
     "goodness_of_fit": Check("Goodness of fit", goodness_of_fit.examine, by_part=True),
-    "multicollinearity": Check("Multicollinearity", multicollinearity.examine, by_part=True),
+    "multicollinearity": Check("Multicollinearity", multicollinearity.examine),
     "normality": Check("Normal errors", normality.examine),
     "missing_data": Check("Missing data", missing_data.examine),
     "sample_size": Check("Sample size", sample_size.examine),

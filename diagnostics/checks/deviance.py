@@ -8,20 +8,42 @@ from diagnostics.checks.case import Case
 from diagnostics.design.encoding import Term
 from diagnostics.model.building import problem_of
 from diagnostics.model.core import Model
-from diagnostics.model.fit import Test
+from diagnostics.model.fit import Fit, Test
 from diagnostics.progress import track
 from diagnostics.wording import fixed, p_is, percent
 
 
+def _by_fixed_information(fit: Fit, term: Term) -> float | None:
+    """The deviance without a term, by steps that reuse the full fit's information; None if they are too slow."""
+    barred = np.linalg.qr(fit.root[term.columns].T)[0]
+    steps, position = fit.rotation, fit.whitened_coefficients.copy()
+    position -= barred @ (barred.T @ position)
+    before = np.inf
+    while True:
+        eta = fit.basis.matrix @ (steps @ position) + (0 if fit.offset is None else fit.offset)
+        step = steps.T @ (fit.family.score(fit.y, eta) @ fit.basis.matrix)
+        step -= barred @ (barred.T @ step)
+        # The squared length of the step is about the deviance still to be gained.
+        left = float(step @ step)
+        if left < 1e-8:
+            return float(fit.family.unit_deviance(fit.y, eta).sum()) - left
+        if not left < before / 8:
+            return None
+        position, before = position + step, left
+
+
 def _without(model: Model, term: Term) -> tuple[float, int]:
     """The deviance and the rank of the model without a term."""
-    whole, kept = model.whole, model.whole.basis.kept
+    whole = model.whole
     others = np.delete(np.arange(whole.x.shape[1]), term.columns)
     if model.family.has_scale and not model.aliased:
-        own = whole.root[np.isin(kept, term.columns)]
+        own = whole.root[term.columns]
         lengths = np.hypot.reduce(own, axis=1)
         removed = np.linalg.lstsq(own / lengths[:, None], whole.coefficients[term.columns] / lengths)[0]
         return whole.deviance + float(removed @ removed), whole.rank - len(own)
+    plain = not (model.parts or model.aliased or model.separation or model.family.has_scale)
+    if plain and (deviance := _by_fixed_information(whole, term)) is not None:
+        return deviance, whole.rank - len(term.columns)
     if model.parts:
         joint = problem_of(model).only(others.tolist()).fit()
         return joint.deviance, joint.rank

@@ -1,5 +1,6 @@
 """Independence: are the errors related in time, within clusters, or because rows are repeated?"""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
@@ -113,7 +114,11 @@ def examine(case: Case) -> Verdict:
     statistics = {name: value for part in parts for name, value in part.statistics.items()}
     worst = min(parts, key=lambda part: WORST_FIRST.index(part.status))
     others = [part.summary for part in parts if part is not worst and part.status not in ("skipped", "pass")]
-    return replace(worst, summary=" ".join([worst.summary, *others]), statistics=statistics)
+    return replace(
+        worst,
+        summary=" ".join(dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", " ".join([worst.summary, *others])))),
+        statistics=statistics,
+    )
 
 
 def _alarm_status(ratio: float) -> Status:

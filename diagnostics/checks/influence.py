@@ -124,8 +124,8 @@ def examine(case: Case) -> Verdict:
     top = int(moves.argmax())
     largest = f"{fixed(moves[top])} standard errors ({rows_named(model.sample.labels([top]))})"
     if moves[top] > HARMFUL_SHIFT:
-        cause = "as sound data of this size and layout can"
-        if case.first_group and case.first_group.harmful:
+        cause = "but it does not disagree with the other rows"
+        if case.mean.bends.found or (case.first_group and case.first_group.harmful):
             cause = "which follows from the curve or the spread that other checks report"
         return verdict("note", f"One row moves a coefficient by {largest}, {cause}.")
     if group and not len(rows):
@@ -187,15 +187,16 @@ def _leading_rows(case: Case, named: Array, cook: Array, student: Array, moves: 
 
 def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposal]:
     model = case.model
-    labels = model.sample.labels(np.sort(rows))
+    labels = model.sample.labels(rows)
     table = model.sample.table.source or model.sample.table
     by_label = table.frame.index.is_unique and all(type(label) in (int, str) for label in labels)
     positions = np.unique(model.sample.positions[rows]).tolist()
-    keyword, dropped = ("drop_rows", labels) if by_label else ("drop_positions", positions)
+    keyword, dropped = ("drop_rows", model.sample.labels(np.sort(rows))) if by_label else ("drop_positions", positions)
+    advice = "report both fits" if robust else "claim no slope until more rows lie out there"
     yield Proposal(
         f"without {count(len(labels), 'row')}",
         f"Check {rows_named(labels)} against the source. If {agree(rows, 'it is', 'they are')} wrong, correct or "
-        f"leave {agree(rows, 'it', 'them')} out; if not, report both fits.",
+        f"leave {agree(rows, 'it', 'them')} out; if not, {advice}.",
         {keyword: [*getattr(model.spec, keyword), *dropped]},
     )
     if robust and "huber" in model.family.estimators and model.design.x.size <= LARGEST_ROBUST_FIT:

@@ -31,7 +31,7 @@ def strength(axis: Axis, y: Array, classes: bool, rows: slice = slice(None)) -> 
             return _best_cut(values, y)
         # Ranks catch a leak through a curve. Short of a leak, the plain share of variance is what is reported.
         ranked = _r2(_ranks(values), _ranks(y)) if _ranks_matter(values, y) else 0.0
-        return max(_r2(values, y), ranked if ranked >= NOTE_STRENGTH else 0.0)
+        return max(_r2(values, y), ranked if ranked >= WARN_STRENGTH_NUMBERS and len(y) >= FEWEST_UNITS else 0.0)
     codes = axis.groups.codes[rows]
     sizes, sums = np.bincount(codes), np.bincount(codes, y - y.mean())
     if classes:
@@ -109,6 +109,8 @@ def examine(case: Case) -> Verdict:
     )
     share = "all" if measured[best] > 1 - 1e-12 else percent(measured[best])
     alone = f"explains {share} of the variation in {model.outcome.name}"
+    if not classes and best.is_continuous and measured[best] > _r2(best.values, y) + 1e-9:
+        alone = f"explains {share} of the variation in the ranks of {model.outcome.name}"
     if classes:
         alone = f"removes {share} of the errors of always guessing the commonest class"
     enough = model.family.units_per_parameter(y)[0] >= FEWEST_UNITS

@@ -138,7 +138,7 @@ def _graded(case: Case) -> Verdict:
     looks = _described(shape)
     marked = abs(shape.skewness) >= MARKED_SKEWNESS or shape.excess_kurtosis >= MARKED_KURTOSIS
     small = df < SMALL_SAMPLE
-    if shape.p < ALARM_P and ((small and marked) or _tails_are_off(shape)):
+    if shape.p < ALARM_P and ((small and marked) or (df >= TINY_SAMPLE and _tails_are_off(shape))):
         if small:
             summary = (
                 f"The residuals are {looks}, and {count(case.fit.n, 'row')} are too few for that to average out: "

@@ -9,22 +9,22 @@ from diagnostics.wording import listing
 
 
 def combined(verdicts: dict[str, Verdict]) -> Verdict:
-    part, worst = min(verdicts.items(), key=lambda item: (WORST_FIRST.index(item[1].status), -item[1].size))
-    if all(verdict.summary == worst.summary for verdict in verdicts.values()):
+    # A part that is separated says only that; another's reason for skipping a check is the more useful.
+    part, worst = min(
+        verdicts.items(), key=lambda item: (WORST_FIRST.index(item[1].status), -item[1].size, not item[1].statistics)
+    )
+    if worst.status == "skipped" or all(verdict.summary == worst.summary for verdict in verdicts.values()):
         return replace(worst, part=part)
     alarmed = [name for name, verdict in verdicts.items() if verdict.is_alarm and name != part]
     unchecked = [name for name, verdict in verdicts.items() if verdict.status == "skipped" and name != part]
-    summary = (
-        f"{worst.summary.removesuffix('.')}, in the model for {part}."
-        if worst.summary.count(". ") == 0
-        else f"In the model for {part}: {worst.summary}"
-    )
+    summary = f"For {part}: {worst.summary}"
     if alarmed:
         summary += f" The same check alarms for {listing(alarmed, limit=3)}."
     elif worst.status == "pass" and len(verdicts) > 1 + len(unchecked):
         summary += " The others pass too."
     if unchecked:
         summary += f" It cannot be run for {listing(unchecked, limit=3)}."
+        worst = replace(worst, status="note") if worst.status == "pass" else worst
 
     def tables() -> dict[str, pd.DataFrame]:
         found: dict[str, list[pd.DataFrame]] = {}

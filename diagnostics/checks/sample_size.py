@@ -74,7 +74,8 @@ def examine(case: Case) -> Verdict:
         signal = model.n * np.log(model.null_deviance / max(model.deviance, 1e-30 * model.null_deviance))
         riley = riley_continuous(model.statistics["r2_adjusted"], parameters)
     else:
-        signal = explained
+        # A separated fit explains everything, which says nothing of the true signal.
+        signal = 0.0 if model.separation and model.separation.complete else explained
     shrinkage = max(1 - parameters / signal, 0.0) if signal > 0 and model.parameters else np.nan
     if model.family.is_binary:
         riley = riley_binary(shrinkage * -np.expm1(-signal / model.n), parameters, float(y.mean()))
@@ -127,11 +128,11 @@ def examine(case: Case) -> Verdict:
             f"{listing(levels, limit=3)} {agree(levels, 'has', 'have')} fewer than {SPARSE_LEVEL} {few}, "
             f"so {agree(levels, 'its estimate is', 'their estimates are')} rough"
         )
-    if remarks:
+    if remarks or each < AMPLE_PER_PARAMETER:
         enough = "enough to estimate the effects" if each >= AMPLE_PER_PARAMETER else "which is few"
-        return verdict(
-            "note", f"There are {have}, {enough}; but {'; and '.join(remarks)}.", tuple(dict.fromkeys(sparse.index))
-        )
+        link = "; but " if each >= AMPLE_PER_PARAMETER else "; and "
+        summary = f"There are {have}, {enough}{link if remarks else ''}{'; and '.join(remarks)}."
+        return verdict("note", summary, tuple(dict.fromkeys(sparse.index)))
     return verdict("pass", f"There are {have}, and Riley's criteria ask for only {count(needed, 'row')}.")
 
 

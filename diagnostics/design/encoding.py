@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -21,8 +21,8 @@ INTERCEPT = "Intercept"
 @dataclass(frozen=True)
 class Term:
     name: str
-    factors: Product
-    columns: range
+    factors: Product = field(hash=False)
+    columns: range = field(hash=False)
 
     @property
     def variables(self) -> frozenset[str]:
@@ -106,6 +106,15 @@ class Encoding:
                     matrix[:, position] *= piece
                 position += 1
         return matrix
+
+    def columns_for(self, values: Mapping[Factor, Value], products: Collection[Product]) -> Array:
+        """Only the columns of these terms."""
+        found = []
+        for product, coding in self._codings(values):
+            if product in products:
+                parts = [_columns(values[factor], full) for factor, full in coding]
+                found += [np.prod(pieces, axis=0, dtype=float) for pieces in itertools.product(*reversed(parts))]
+        return np.array(found).T
 
     def _codings(self, values: Mapping[Factor, Value]) -> Iterator[tuple[Product, list[tuple[Factor, bool]]]]:
         """R's rule: a factor needs all its levels in a term only if the rest of that term is not in the model."""

@@ -20,7 +20,9 @@ class Layout:
         return cls(names, np.arange(len(names)), np.ones((len(names), 1)))
 
     def of_columns(self, columns: range | list[int] | Array) -> list[int]:
-        return np.flatnonzero(np.isin(self.columns, columns)).tolist()
+        wanted = np.zeros(self.columns.max() + 1, dtype=bool)
+        wanted[columns] = True
+        return np.flatnonzero(wanted[self.columns]).tolist()
 
     def predictors(self, x: Array, coefficients: Array, offset: Array | None = None) -> Array:
         """A vector, or one column for each linear predictor. An aliased coefficient counts as zero."""

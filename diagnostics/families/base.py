@@ -126,6 +126,10 @@ class SingleIndex(Family):
     ) -> Any:
         """A results object in the user's units. `root @ root.T` is the unscaled covariance."""
 
+    def score(self, y: Array, eta: Array) -> Array:
+        """The derivative of each row's log-likelihood in its linear predictor, for a scale of 1."""
+        return y - eta
+
     def sides(self, y: Array) -> Array | None:
         """For each row, the infinity (±1) at which its likelihood is highest, or 0; None if no row has one."""
         return None

@@ -133,10 +133,14 @@ class NegativeBinomial(Counts):
             gammas = counts @ (special.digamma(values + theta) - special.digamma(theta))
             return float(gammas + np.sum((mean - y) / (mean + theta) - np.log1p(mean / theta))) * -theta
 
+        # The moment estimate is near the maximum, which saves most of the search.
+        guess = np.log(self.alpha or np.sum((y - mean) ** 2 - y) / (mean @ mean))
+        if score(guess - 0.3) > 0 > score(guess + 0.3):
+            return NegativeBinomial(float(np.exp(optimize.brentq(score, guess - 0.3, guess + 0.3, xtol=1e-9))))
         ends = np.log(1e-6 / max(mean.mean(), 1)), np.log(MOST_ALPHA)
         if score(ends[0]) <= 0 or score(ends[1]) >= 0:
             return NegativeBinomial(0.0 if score(ends[1]) < 0 else MOST_ALPHA)
-        return NegativeBinomial(float(np.exp(optimize.brentq(score, *ends, xtol=1e-11))))
+        return NegativeBinomial(float(np.exp(optimize.brentq(score, *ends, xtol=1e-9))))
 
     def parameters(self) -> dict[str, float]:
         return {"theta": 1 / self.alpha if self.alpha else np.inf}

@@ -66,6 +66,10 @@ class GeneralisedLinear(SingleIndex):
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
         """The first derivative of each row's log-likelihood in its linear predictor, and minus the second."""
 
+    def score(self, y: Array, eta: Array) -> Array:
+        with np.errstate(over="ignore"):
+            return self.derivatives(y, eta)[0]
+
     def first_guess(self, y: Array) -> Array:
         return np.zeros(len(y))
 

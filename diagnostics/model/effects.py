@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from diagnostics.arrays import Array
+from diagnostics.design.layout import Layout
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.model.core import Model
 from diagnostics.model.estimates import Estimates
@@ -13,7 +14,7 @@ from diagnostics.table import is_labels
 from diagnostics.wording import label
 
 # Curves are averaged over at most this many rows; average marginal effects use all.
-CURVE_ROWS, CURVE_POINTS = 500, 25
+CURVE_ROWS, CURVE_POINTS = 500, 17
 
 
 def require_finite(model: Model) -> None:
@@ -44,17 +45,6 @@ class _Average:
     value: Array
     gradient: Array
 
-    @classmethod
-    def of(cls, model: Model, frame: pd.DataFrame, weights: Array | float = 1.0) -> "_Average":
-        design, layout = model.design, model.layout
-        x = design.encoding.matrix(design.encoding.values(frame), len(frame), len(design.names))
-        mean, slopes = mean_and_slopes(
-            model, layout.predictors(x, model.estimates.estimate, design.encoding.offset(frame))
-        )
-        shares = np.broadcast_to(weights / len(frame), len(frame))
-        totals = np.tensordot(slopes * shares[:, None, None], x, axes=(0, 0))[:, :, layout.columns]
-        return cls(shares @ mean, np.einsum("omq,qm->oq", totals, layout.loadings))
-
     def minus(self, other: "_Average") -> "_Average":
         return _Average(self.value - other.value, self.gradient - other.gradient)
 
@@ -64,12 +54,43 @@ class _Average:
         return Estimates.wald(self.value, root, np.nanmin(model.estimates.df), "")
 
 
+class _Rows:
+    """Rows whose mean prediction is wanted with one variable changed. Only the columns that use it are rebuilt."""
+
+    def __init__(self, model: Model, chosen: Array | slice = slice(None)) -> None:
+        self.model, self.frame, self.x = model, model.sample.frame.iloc[chosen], model.design.x[chosen]
+        self.values = model.design.encoding.values(self.frame)
+        self.eta = model.layout.predictors(self.x, model.estimates.estimate)
+
+    def average(self, name: str, value: object, weights: Array | float = 1.0) -> _Average:
+        model, encoding, layout = self.model, self.model.design.encoding, self.model.layout
+        terms = [term for term in model.design.terms if name in term.variables]
+        columns, kind = [column for term in terms for column in term.columns], self.frame[name]
+        frame = self.frame.assign(
+            **{name: pd.Series(value, index=kind.index, dtype=kind.dtype if is_labels(kind) else None)}
+        )
+        values = self.values | {
+            factor: encoding.value(factor, frame) for factor in self.values if name in factor.variables
+        }
+        change = encoding.columns_for(values, {term.factors for term in terms}) - self.x[:, columns]
+        own = layout.of_columns(columns)
+        part = Layout((), np.searchsorted(columns, layout.columns[own]), layout.loadings[own])
+        mean, slopes = mean_and_slopes(
+            model, self.eta + part.predictors(change, model.estimates.estimate[own], encoding.offset(frame))
+        )
+        shares = np.broadcast_to(weights / len(frame), len(frame))
+        weighted = (slopes * shares[:, None, None]).reshape(len(frame), -1).T
+        totals = weighted @ self.x
+        totals[:, columns] += weighted @ change
+        totals = totals.reshape(*slopes.shape[1:], -1)[:, :, layout.columns]
+        return _Average(shares @ mean, np.einsum("omq,qm->oq", totals, layout.loadings))
+
+
 def variables(model: Model) -> list[str]:
-    return [
-        name
-        for name in model.formula.predictors
-        if name not in model.sample.table.blocks and model.sample.frame[name].nunique() > 1
-    ]
+    varying = {
+        name for axis in model.design.axes if axis.factor and axis.distinct > 1 for name in axis.factor.variables
+    }
+    return [name for name in model.formula.predictors if name in varying and name not in model.sample.table.blocks]
 
 
 def _settings(model: Model, name: str) -> list[object] | None:
@@ -78,24 +99,18 @@ def _settings(model: Model, name: str) -> list[object] | None:
     as_labels = any(
         axis.levels and axis.factor and axis.factor.straight_part.name == name for axis in model.design.axes
     )
-    if is_labels(column) or as_labels or column.nunique() == 2:
+    if is_labels(column) or as_labels or (column.head(100).nunique() <= 2 and column.nunique() == 2):
         return pd.factorize(column, sort=True)[1].tolist()
     return None
-
-
-def _with(frame: pd.DataFrame, name: str, value: object) -> pd.DataFrame:
-    return frame.assign(
-        **{name: pd.Series(value, index=frame.index, dtype=frame[name].dtype if is_labels(frame[name]) else None)}
-    )
 
 
 def marginal_effects(model: Model) -> pd.DataFrame:
     """The average slope of the expected outcome in each number, and its average change from each first level."""
     require_finite(model)
-    frame, rows = model.sample.frame, list[tuple[object, ...]]()
+    frame, every, rows = model.sample.frame, _Rows(model), list[tuple[object, ...]]()
     for name in variables(model):
         if settings := _settings(model, name):
-            first, *others = (_Average.of(model, _with(frame, name, value)) for value in settings)
+            first, *others = (every.average(name, value) for value in settings)
             changes = {
                 f"{label(value)} against {label(settings[0])}": each.minus(first)
                 for value, each in zip(settings[1:], others, strict=True)
@@ -105,9 +120,7 @@ def marginal_effects(model: Model) -> pd.DataFrame:
             # A step that shrinks towards zero, and never crosses it, keeps a logarithm or a root defined.
             step = 1e-4 * (np.minimum(values, values.std()) if values.min() > 0 else values.std())
             above, below = values + step, np.maximum(values - step, 0 if values.min() >= 0 else -np.inf)
-            up, down = (
-                _Average.of(model, frame.assign(**{name: each}), 1 / (above - below)) for each in (above, below)
-            )
+            up, down = (every.average(name, each, 1 / (above - below)) for each in (above, below))
             changes = {"per unit": up.minus(down)}
         for contrast, change in changes.items():
             found = change.estimates(model)
@@ -133,14 +146,13 @@ def effect_curve(model: Model, name: str) -> pd.DataFrame:
     require_finite(model)
     if name not in variables(model):
         raise unknown("predictor", name, variables(model))
-    frame = model.sample.frame
-    frame = frame.iloc[model.whole.canonical_order[:: max(1, len(frame) // CURVE_ROWS)]]
+    some = _Rows(model, model.whole.canonical_order[:: max(1, model.n // CURVE_ROWS)])
     settings = _settings(model, name)
     span = model.sample.frame[name].quantile([0.01, 0.99]).tolist() if settings is None else [0, 1]
     grid = settings or np.linspace(span[0], span[1], CURVE_POINTS).tolist()
     parts: list[tuple[object, ...]] = []
     for value in grid:
-        found = _Average.of(model, _with(frame, name, value)).estimates(model)
+        found = some.average(name, value).estimates(model)
         ends = np.clip(
             [found.conf_low, found.conf_high],
             -np.inf if model.family.has_scale else 0,

@@ -82,7 +82,7 @@ class Fit:
         for _ in range(MOST_ALTERNATIONS if family.extra_parameters and not family.has_scale else 0):
             family = family.with_dispersion(fit.y[fit.active], fit.eta[fit.active])
             before, fit = fit, fit._maximised(family, fit.gamma)
-            if not fit.converged or (before is not self and np.abs(fit.gamma - before.gamma).max(initial=0) < 1e-7):
+            if not fit.converged or np.abs(fit.gamma - before.gamma).max(initial=0) < 1e-5:
                 break
         return fit
 
@@ -173,25 +173,30 @@ class Fit:
         return self.converged and self.df_resid > 0 and not self.is_exact
 
     @cached_property
-    def _rotation(self) -> Array:
+    def rotation(self) -> Array:
         """Makes the basis orthonormal under the working weights too."""
         matrix = self.basis.matrix
         values, vectors = np.linalg.eigh(weighted_gram(matrix, self.weights))
         return (vectors / np.sqrt(np.maximum(values, np.finfo(float).eps * values.max(initial=0) + 1e-300))) @ vectors.T
 
     @cached_property
+    def whitened_coefficients(self) -> Array:
+        """The coefficients in coordinates where their covariance is the identity."""
+        return np.linalg.solve(self.rotation, self.gamma)
+
+    @cached_property
     def q(self) -> Array:
         """The orthonormal factor of the weighted design."""
-        if self.weights is None and np.allclose(self._rotation, np.eye(self.rank), rtol=0, atol=1e-11):
+        if self.weights is None and np.allclose(self.rotation, np.eye(self.rank), rtol=0, atol=1e-11):
             return self.basis.matrix
-        matrix, rotation = self.basis.matrix, self._rotation
+        matrix, rotation = self.basis.matrix, self.rotation
         roots = np.ones(len(matrix)) if self.weights is None else np.sqrt(self.weights)
         return by_rows(lambda rows: times(matrix[rows], rotation) * roots[rows, None], *matrix.shape)
 
     @cached_property
     def root(self) -> Array:
         """`root @ root.T` is the inverse of X'WX, and `q @ root.T` is the weighted X times that inverse."""
-        return self.basis.transform @ self._rotation
+        return self.basis.transform @ self.rotation
 
     @cached_property
     def leverage(self) -> Array:
@@ -227,16 +232,16 @@ class Fit:
 
     def eta_variance(self, rows: Array) -> Array:
         """The sampling variance of some rows' linear predictors, whether or not they are set aside."""
-        return self.scale * row_norms_squared(self.basis.matrix[rows] @ self._rotation)
+        return self.scale * row_norms_squared(self.basis.matrix[rows] @ self.rotation)
 
     def newton_step(self) -> Array:
         """How much one more iteration would change each row's linear predictor."""
-        return self.basis.matrix @ (self._rotation @ (self.q.T @ self.residuals))
+        return self.basis.matrix @ (self.rotation @ (self.q.T @ self.residuals))
 
     @property
     def information_ratio(self) -> float:
         """Least over most information in any direction. Near zero, some estimate is on its way to infinity."""
-        values = linalg.eigvalsh(self._rotation)
+        values = linalg.eigvalsh(self.rotation)
         return float(values[0] / values[-1]) ** 2 if len(values) else 1.0
 
     @cached_property

@@ -17,7 +17,7 @@ from diagnostics.spec import Spec
 
 Terms = frozenset[Term]
 # Moves are ranked by a quadratic approximation; those within this much of the best are then fitted exactly.
-CLOSE_CALL = 3.0
+CLOSE_CALL, MOST_EXACT_FITS = 3.0, 4
 INNER_FOLDS = 5
 AFTER_SELECTION = (
     "The terms were selected on these data, so their p-values are too small and their intervals too narrow."
@@ -73,6 +73,26 @@ class _Scorer:
         left = self._quadratic[:, -1] - basis @ (basis.T @ self._quadratic[:, -1])
         return self._information(self.full.deviance + float(left @ left), basis.shape[1])
 
+    def approximate_moves(self, chosen: Terms, moves: list[Term]) -> dict[Terms, float]:
+        """The same for every move from `chosen`, from one factorisation."""
+        assert self._quadratic is not None
+        layout, target = self.problem.layout, self._quadratic[:, -1]
+        own = layout.of_columns(columns_of(self.problem, chosen))
+        basis = orthonormalise(self._quadratic[:, own], None, False)
+        if len(basis.kept) < len(own) or self.full.rank < len(layout.names):
+            return {chosen ^ {term}: self.approximate(chosen ^ {term}) for term in moves}
+        fitted = basis.matrix.T @ target
+        left = self._quadratic - basis.matrix @ (basis.matrix.T @ self._quadratic)
+        deviance, scores = self.full.deviance + float(left[:, -1] @ left[:, -1]), {}
+        for term in moves:
+            columns, sign = layout.of_columns(term.columns), -1 if term in chosen else 1
+            span = basis.transform[np.searchsorted(own, columns)].T if term in chosen else left[:, columns]
+            change = np.linalg.qr(span)[0].T @ (fitted if term in chosen else left[:, -1])
+            scores[chosen ^ {term}] = self._information(
+                deviance - sign * float(change @ change), len(own) + sign * len(columns)
+            )
+        return scores
+
     def _information(self, deviance: float, rank: int) -> float:
         n = len(self.problem.y)
         return (
@@ -118,15 +138,17 @@ class _Scorer:
                 total -= 2 * float(np.log(np.maximum(own, 1e-15)).sum())
         return total / len(problem.y)
 
-    def best(self, options: list[Terms]) -> Terms:
+    def best(self, chosen: Terms, moves: list[Term]) -> Terms:
+        options = [chosen ^ {term} for term in moves]
         if self.criterion != "cv" and self._quadratic is not None:
-            rough = {terms: self.approximate(terms) for terms in options}
+            rough = self.approximate_moves(chosen, moves)
             lowest = min(rough.values())
             # Far from the full model the approximation is coarser, so more moves get their exact fit.
             slack = CLOSE_CALL + 0.2 * (max(rough.values()) - lowest) * (
                 lowest > self._information(self.full.deviance, self.full.rank) + 10
             )
-            options = [terms for terms in options if rough[terms] <= lowest + slack]
+            close = sorted((terms for terms in options if rough[terms] <= lowest + slack), key=rough.__getitem__)
+            options = close[: 1 if self.problem.family.has_scale else MOST_EXACT_FITS]
         return min(options, key=self.exact)
 
 
@@ -136,18 +158,18 @@ def search(problem: Problem, spec: Spec) -> Search:
         raise DiagnosticsError("Selection needs a model with an intercept.")
     scorer = _Scorer(problem, spec)
 
-    def contains(larger: Term, smaller: Term) -> bool:
-        return set(smaller.factors) < set(larger.factors)
-
+    factors = {term: frozenset(term.factors) for term in every}
+    parts = {term: {other for other in every if factors[other] < factors[term]} for term in every}
     chosen: Terms = frozenset() if spec.direction == "forward" else frozenset(every)
     steps = [Step("start", "", scorer.exact(chosen), len(chosen))]
     while True:
-        drops = [t for t in every if t in chosen and not any(contains(other, t) for other in chosen)]
-        adds = [t for t in every if t not in chosen and all(other in chosen for other in every if contains(t, other))]
+        needed = set().union(*(parts[term] for term in chosen))
+        drops = [term for term in every if term in chosen and term not in needed]
+        adds = [term for term in every if term not in chosen and parts[term] <= chosen]
         moves = {"forward": adds, "backward": drops, "both": drops + adds}[spec.direction]
         if not moves:
             break
-        best = scorer.best([chosen ^ {term} for term in moves])
+        best = scorer.best(chosen, moves)
         if not scorer.exact(best) < steps[-1].score - 1e-9 * abs(steps[-1].score):
             break
         (term,) = best ^ chosen

@@ -20,7 +20,7 @@ from diagnostics.prediction.sentences import LOSS_NAMES
 from diagnostics.prediction.validation import run
 from diagnostics.progress import track
 from diagnostics.threads import one_blas_thread
-from diagnostics.wording import fixed, number, percent
+from diagnostics.wording import fixed, number, percent, quoted
 
 REGRESSION = "the regression"
 # A gain counts when it is beyond chance, allowing for the number of challengers, and this share of the loss.
@@ -133,10 +133,16 @@ class Challenge(Displayed):
         )
         certain, gain = tails.bonferroni(row["p_value"], len(self._entries)) < 0.05, -row["difference"] / (own or 1)
         if certain and gain >= USEFUL_GAIN:
-            return f"Something is gained: {self.best} predicts {percent(gain)} better than the regression ({figures})."
+            return (
+                f"Something is gained: {quoted(self.best)} predicts {percent(gain)} better than the "
+                f"regression ({figures})."
+            )
         if gain >= USEFUL_GAIN:
-            return f"No gain is certain: {self.best} does best, but within what chance allows ({figures})."
-        return f"Nothing worth having is gained over the regression; the best challenger is {self.best} ({figures})."
+            return f"No gain is certain: {quoted(self.best)} does best, but within what chance allows ({figures})."
+        return (
+            "Nothing worth having is gained over the regression; "
+            f"the best challenger is {quoted(self.best)} ({figures})."
+        )
 
     @cached_property
     @one_blas_thread()

@@ -44,7 +44,7 @@ def performance(model: Model, metrics: pd.DataFrame, y: Array, called: Array, th
         f"finds {found:,.0f} of {count(events, 'event')} and raises {count(called.sum() - found, 'false alarm')}."
     )
     commoner = quoted(model.outcome.labels[int(y.mean() > 0.5)])
-    rates = [f"{fixed(100 * accuracy[column], 1)}%" for column in ("estimate", "baseline")]
+    rates = [percent(accuracy[column], decimals=1) for column in ("estimate", "baseline")]
     if accuracy["conf_low"] <= accuracy["baseline"] + 0.01:
         text += f" Its accuracy of {rates[0]} says little: always answering {commoner} scores {rates[1]}."
     else:

@@ -3,7 +3,7 @@
 from diagnostics.model.core import Model
 from diagnostics.model.selection import AFTER_SELECTION
 from diagnostics.result import Result
-from diagnostics.wording import agree, capitalised, count, listing, percent, quoted
+from diagnostics.wording import capitalised, count, listing, percent, quoted
 
 
 def what_was_modelled(model: Model) -> str:
@@ -50,10 +50,10 @@ def overall_verdict(result: Result) -> str:
     failed, warned = ([f.title.lower() for f in result.alarms if f.status == status] for status in ("fail", "warn"))
     ran = sum(finding.status != "skipped" for finding in result.checks.values())
     if failed:
-        also = f", and {listing(warned, 8)} {agree(warned, 'needs', 'need')} attention" if warned else ""
+        also = f" and needs attention on {listing(warned, 8)}" if warned else ""
         return (
             "The estimates cannot be trusted as they stand: "
-            f"{listing(failed, 8)} {agree(failed, 'fails', 'fail')}{also}."
+            f"the model fails on {listing(failed, 8)}{',' if also else ''}{also}."
         )
     if warned:
         return f"{count(len(warned), 'check')} of {ran} found a fault large enough to mislead: {listing(warned, 8)}."

@@ -28,6 +28,11 @@ def test_anscombes_quartet(number, expected):
     assert number < 3 or result.checks["influence"].summary.startswith(f"Row {2 if number == 3 else 7} ")
 
 
+def test_anscombes_parabola_gets_a_parabola():
+    result = diagnostics.diagnose(DATA / "anscombe.csv", "y ~ x", where={"set": 2})
+    assert result.checks["linearity"].remedy.label == "poly(x, 2)"
+
+
 def test_boston():
     result = diagnostics.diagnose(DATA / "boston.csv", target="medv")
     assert {"linearity", "heteroskedasticity"} <= alarms(result)
