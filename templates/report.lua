@@ -3,7 +3,7 @@
 local statuses = { "fail", "warn", "note", "pass", "skipped" }
 local boxes = {
   "lead", "aside-text", "remedy", "plate", "figure-caption", "table-caption", "data-table", "verdicts", "references",
-  "verdict-fail", "verdict-warn", "verdict-pass",
+  "verdict-fail", "verdict-warn", "verdict-note", "verdict-pass",
 }
 
 local function first_of(element, classes)

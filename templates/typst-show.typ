@@ -18,6 +18,7 @@
 )
 #let verdict-fail(body) = callout-bar(colours.fail, text(size: 11.5pt, body))
 #let verdict-warn(body) = callout-bar(colours.warn, text(size: 11.5pt, body))
+#let verdict-note(body) = callout-bar(colours.note, text(size: 11.5pt, body))
 #let verdict-pass(body) = callout-bar(colours.pass, text(size: 11.5pt, body))
 #let remedy(body) = callout-bar(colours.note, body)
 #let lead(body) = block(sticky: true, body)

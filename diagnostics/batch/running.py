@@ -105,7 +105,7 @@ class Build:
         first, *others = ["html", "pdf"] if self.formats == ["qmd"] else self.formats
         rows = [
             [
-                markup.badge(entry["status"] if entry["status"] in ("fail", "warn") else "pass"),
+                markup.badge(entry["status"]),
                 markup.joined(
                     markup.link(entry["title"], f"{entry['name']}.{first}"),
                     *(markup.link(f"({kind.upper()})", f"{entry['name']}.{kind}") for kind in others),

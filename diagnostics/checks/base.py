@@ -52,6 +52,8 @@ class Verdict:
     """Simplest first."""
     size: float = 0.0
     """How large the fault is, in the check's own measure. It ranks remedies when none clears the alarm."""
+    undecided: bool = False
+    """Of a note: the sample can neither show a harmful fault nor rule one out."""
     part: str | None = None
     """In a model of several classes, the part that this verdict is about."""
 

@@ -100,13 +100,17 @@ def examine(case: Case) -> Verdict:
     if bend.p < NOTE_P:
         if bend.shift < WARN_RISK:
             return verdict("note", f"The fitted risks are {off} ({tests}), which is too little to matter.")
-        return verdict("note", f"The fitted risks may be {off} ({tests}); the evidence is too weak to be sure.")
+        return verdict(
+            "note", f"The fitted risks may be {off} ({tests}); the evidence is too weak to be sure.", undecided=True
+        )
     if lemeshow.p < ALARM_P:
         cause = "what other checks report" if clean is not fit else "single groups, and not from a systematic pattern"
         return verdict("note", f"The misfit that the Hosmer-Lemeshow test sees comes from {cause} ({tests}).")
     if special.chndtr(bend.test.chi2, bend.test.df, HARMFUL_LOG_ODDS**2 * clean.total_weight) > RULED_OUT_P:
         return verdict(
-            "note", f"No misfit is detected ({tests}), but {count(fit.n, 'row')} are too few to rule it out."
+            "note",
+            f"No misfit is detected ({tests}), but {count(fit.n, 'row')} are too few to rule it out.",
+            undecided=True,
         )
     return verdict("pass", f"The fitted risks match the observed frequencies ({tests}).")
 

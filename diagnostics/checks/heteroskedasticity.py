@@ -84,7 +84,7 @@ def examine(case: Case) -> Verdict:
         if not case.clean.is_usable:
             return verdict("skipped", "Apart from a curve or a few rows, the model fits exactly; no spread is left.")
         cause = f"{count(fit.n, 'row')} are" if fit.free.sum() < FEWEST_ROWS else "the groups are"
-        return verdict("note", f"The spread cannot be judged: {cause} too few to tell.")
+        return verdict("note", f"The spread cannot be judged: {cause} too few to tell.", undecided=True)
     if harmful:
         others = [pattern.axis.name for pattern in harmful[1:]]
         also = f", and also varies with {listing(others, limit=3)}" if others else ""
@@ -105,7 +105,9 @@ def examine(case: Case) -> Verdict:
         seen = f"{fixed(worst.ratio)} times larger {_where(worst)} ({p_is(worst.p)})"
         if worst.ratio < WARN_RATIO:
             return verdict("note", f"The residual spread is {seen}, which is too little to matter.")
-        return verdict("note", f"The residual spread may be {seen}; the evidence is too weak to be sure.")
+        return verdict(
+            "note", f"The residual spread may be {seen}; the evidence is too weak to be sure.", undecided=True
+        )
     # A spread that rises evenly to HARMFUL_RATIO has this variance on the log scale.
     harmful_signal = spread.information * np.log(HARMFUL_RATIO) ** 2 / 12
     if any(special.chndtr(p.chi2, len(p.log_spread) - 1, harmful_signal) > RULED_OUT_P for p in spread.scanned):
@@ -113,6 +115,7 @@ def examine(case: Case) -> Verdict:
             "note",
             f"No change in spread is detected ({p_is(worst.p)}), but {count(fit.n, 'row')} are too few to rule out "
             "a harmful one.",
+            undecided=True,
         )
     explained = ""
     if koenker.p < ALARM_P and case.clean is not fit:

@@ -181,7 +181,7 @@ def _over_time(case: Case) -> Verdict:
         return alarm
     if p < NOTE_P:
         weak = "too weakly to matter" if ratio < WARN_ERROR_RATIO else "but the evidence is too weak to be sure"
-        return verdict("note", f"Successive errors seem related ({seen}), {weak}.")
+        return verdict("note", f"Successive errors seem related ({seen}), {weak}.", undecided=ratio >= WARN_ERROR_RATIO)
     harmful_rho = (HARMFUL_ERROR_RATIO**2 - 1) / (HARMFUL_ERROR_RATIO**2 + 1)
     if rho + 2 / np.sqrt(series.pairs) > harmful_rho:
         return verdict("note", f"No autocorrelation is detected ({seen}), but the series is too short to rule it out.")
@@ -239,12 +239,14 @@ def _within_groups(case: Case, groups: Array, name: str) -> Verdict:
         return alarm
     if p < NOTE_P:
         weak = "too weakly to matter" if ratio < WARN_ERROR_RATIO else "but the evidence is too weak to be sure"
-        return verdict("note", f"{subject}, {weak}.")
+        return verdict("note", f"{subject}, {weak}.", undecided=ratio >= WARN_ERROR_RATIO)
     if (
         len(sizes) > 1
         and special.fdtr(len(sizes) - 1, model.n - len(sizes), statistic / HARMFUL_ERROR_RATIO**2) > 0.025
     ):
-        return verdict("note", f"No clustering is detected ({seen}), but there are too few groups to rule it out.")
+        return verdict(
+            "note", f"No clustering is detected ({seen}), but there are too few groups to rule it out.", undecided=True
+        )
     if model.spec.trials and not model.spec.cluster:
         return verdict("pass", f"The proportions vary no more than independent trials would ({seen}).")
     return verdict("pass", f"Rows with the same {name} have unrelated errors ({seen}).")

@@ -1,6 +1,7 @@
 """Linearity: does each predictor act along a straight line, and apart from the others?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from diagnostics import tails
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Status, Verdict, skipped
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, skipped
 from diagnostics.checks.bends import MANY_KNOTS, Bend, curve_candidates, screen
 from diagnostics.checks.case import Case
 from diagnostics.checks.reshaping import reshaped
@@ -74,21 +75,19 @@ def examine(case: Case) -> Verdict:
         b for b in bends.found if b.size >= WARN_SIZE and (not model.family.is_binary or b.shift >= LEAST_RISK_SHIFT)
     ]
     strongest = max(harmful or bends.found, key=lambda bend: bend.size, default=bends.runner_up)
-    status, summary = _graded(case, harmful, strongest)
-    return Verdict(
-        status,
-        summary,
-        tuple(dict.fromkeys(term.name for bend in harmful for term in bend.candidate.terms)),
-        {
+    return replace(
+        _graded(case, harmful, strongest),
+        terms=tuple(dict.fromkeys(term.name for bend in harmful for term in bend.candidate.terms)),
+        statistics={
             "size": strongest.size if strongest else np.nan,
             "adjusted_p": strongest.p if strongest else np.nan,
             "reset_statistic": powers.statistic if powers.df else np.nan,
             "reset_p": powers.p,
         },
-        lambda: {"spline_tests": spline_tests(case), "box_tidwell": tidwell()},
-        lambda: {"box_tidwell_p": tidwell()["p_value"].to_dict()},
-        partial(_proposals, case, harmful),
-        sum(bend.size**2 for bend in harmful),
+        tables=lambda: {"spline_tests": spline_tests(case), "box_tidwell": tidwell()},
+        more_statistics=lambda: {"box_tidwell_p": tidwell()["p_value"].to_dict()},
+        proposals=partial(_proposals, case, harmful),
+        size=sum(bend.size**2 for bend in harmful),
     )
 
 
@@ -113,7 +112,7 @@ def _measured(case: Case, bend: Bend) -> str:
     return f"{fixed(bend.size)} on the {family.link_name} scale{risks}"
 
 
-def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> tuple[Status, str]:
+def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> Verdict:
     bends = case.mean.bends
     if harmful and strongest:
         others = [_described(bend) for bend in harmful if bend is not strongest]
@@ -128,17 +127,22 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> tuple[St
         summary = f"The model misses {_described(strongest)}: the fit is typically off by {_measured(case, strongest)}"
         # The largest of many estimates flatters, so a fail must hold at the lower end of its interval.
         at_least = strongest.size * (1 - 2 / np.sqrt(max(strongest.test.chi2, 4)))
-        return "fail" if at_least >= FAIL_SIZE else "warn", f"{summary} ({evidence}).{also}"
+        return Verdict("fail" if at_least >= FAIL_SIZE else "warn", f"{summary} ({evidence}).{also}")
     if case.mean.bent_by_rows or strongest is None:
-        return "note", (
+        return Verdict(
+            "note",
             "A curve appears only through a few discordant rows, and the others show none. "
-            "Either those rows are wrong, or the relation bends where they lie."
+            "Either those rows are wrong, or the relation bends where they lie.",
         )
     if strongest.p < NOTE_P:
         measured = f"{_measured(case, strongest)} ({p_is(strongest.p)})"
         if strongest.size < WARN_SIZE or bends.found:
-            return "note", f"There is {_described(strongest)}, but too slight to matter: {measured}."
-        return "note", f"There may be {_described(strongest)} of {measured}; the evidence is too weak to be sure."
+            return Verdict("note", f"There is {_described(strongest)}, but too slight to matter: {measured}.")
+        return Verdict(
+            "note",
+            f"There may be {_described(strongest)} of {measured}; the evidence is too weak to be sure.",
+            undecided=True,
+        )
     information = bends.fit.n if case.model.family.has_scale else bends.fit.total_weight
     open_to_doubt = [
         bend.candidate.name
@@ -147,16 +151,20 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> tuple[St
         and special.chndtr(bend.test.chi2, bend.test.df, HARMFUL_SIZE**2 * information) > RULED_OUT_P
     ]
     if open_to_doubt:
-        return "note", (
+        return Verdict(
+            "note",
             f"No curve is detected ({p_is(strongest.p)}), but {count(case.fit.n, 'row')} are too few to rule out "
-            f"a harmful one in {listing(open_to_doubt, limit=3)}."
+            f"a harmful one in {listing(open_to_doubt, limit=3)}.",
+            undecided=True,
         )
     curves = {bend.candidate.name for bend in bends.scan if bend.candidate.axis}
     subject = f"{agree(curves, 'The', 'All')} {count(len(curves), 'continuous predictor')}".replace("The 1 ", "The ")
     finding = (
         f"{subject} {agree(curves, 'is', 'are')} linear in the {case.model.family.link_name}, as far as tests show"
     )
-    return "pass", f"{finding if curves else 'No interaction is missing, as far as tests show'} ({p_is(strongest.p)})."
+    return Verdict(
+        "pass", f"{finding if curves else 'No interaction is missing, as far as tests show'} ({p_is(strongest.p)})."
+    )
 
 
 def _proposals(case: Case, harmful: list[Bend]) -> Iterator[Proposal]:

@@ -155,7 +155,9 @@ def _graded(case: Case) -> Verdict:
         return alarm
     if shape.p < NOTE_P:
         if small and marked:
-            return verdict("note", f"The residuals may be {looks}; the evidence is too weak to be sure.")
+            return verdict(
+                "note", f"The residuals may be {looks}; the evidence is too weak to be sure.", undecided=True
+            )
         covered = percent(1 - shape.beyond[:, -1].sum())
         return verdict(
             "note",
@@ -172,7 +174,7 @@ def _graded(case: Case) -> Verdict:
         summary = (
             f"No departure is detected ({p_is(shape.p)}), but {count(case.fit.n, 'row')} are too few to rule one out."
         )
-        return verdict("note", summary)
+        return verdict("note", summary, undecided=True)
     moments = f"skewness {fixed(shape.skewness)}, excess kurtosis {fixed(shape.excess_kurtosis)}"
     return verdict("pass", f"The residuals look normal ({moments}, {p_is(shape.p)}).")
 

@@ -76,9 +76,14 @@ def examine(case: Case) -> Verdict:
                 f"The variance of the counts is {seen}; "
                 f"{'the evidence is too weak to be sure' if large else 'that is too close to matter'}."
             ),
+            undecided=bool(large),
         )
     if special.chdtr(df, max(ratio, 0) * df / HARMFUL_DISPERSION) > RULED_OUT_P:
-        return verdict("note", f"The variance of the counts is {seen}, but {count(fit.n, 'row')} are too few to tell.")
+        return verdict(
+            "note",
+            f"The variance of the counts is {seen}, but {count(fit.n, 'row')} are too few to tell.",
+            undecided=True,
+        )
     theta = fit.family.parameters().get("theta")
     if theta is None:
         return verdict("pass", f"The variance of the counts is {seen}.")

@@ -148,6 +148,7 @@ def examine(case: Case) -> Verdict:
         return verdict(
             "note",
             f"{seen}; {'that is too close to matter' if size < WARN_SIZE else 'the evidence is too weak to be sure'}.",
+            undecided=size >= WARN_SIZE,
         )
     overall = f"Brant's test {p_is(table['p_value'].iloc[-1])}"
     if any(
@@ -160,6 +161,7 @@ def examine(case: Case) -> Verdict:
                 f"No slope differs detectably between boundaries ({overall}), "
                 f"but {count(model.n, 'row')} are too few to rule it out."
             ),
+            undecided=True,
         )
     return verdict("pass", f"Each term has about the same slope at every boundary ({overall}).")
 

@@ -93,9 +93,9 @@ def examine(case: Case) -> Verdict:
         if excess < 0:
             return verdict("note", f"{seen}. If zeros could not be recorded, a truncated model is needed.")
         why = "that is too few to matter" if excess < WARN_EXCESS else "the evidence is too weak to be sure"
-        return verdict("note", f"{seen}; {why}.")
+        return verdict("note", f"{seen}; {why}.", undecided=excess >= WARN_EXCESS)
     if excess + 2 * error / clean.n > HARMFUL_EXCESS:
-        return verdict("note", f"{seen}, but {count(fit.n, 'row')} are too few to rule out an excess.")
+        return verdict("note", f"{seen}, but {count(fit.n, 'row')} are too few to rule out an excess.", undecided=True)
     return verdict("pass", f"{seen}.")
 
 

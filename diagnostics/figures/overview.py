@@ -43,7 +43,9 @@ def forest(result: Result) -> Sheet | None:
     fits = list(dict.fromkeys([AS_FITTED, *table["remedy"]]))[: len(style.SERIES)]
     if table.empty:
         return None
-    urgency = table.assign(calm=~table["changed"]).groupby(level=0, sort=False).agg({"calm": "min", "p_value": "min"})
+    # A change of sign or significance ranks before one of size, and that before none.
+    calm = 2 - 1 * table["changed"] - 1 * (table["changed"] & (table["change"] != "size"))
+    urgency = table.assign(calm=calm).groupby(level=0, sort=False).agg({"calm": "min", "p_value": "min"})
     most = max(min(MOST_FOREST_LINES // len(fits), 24), 6)
     kept = urgency.sort_values(["calm", "p_value"], kind="stable").index[:most]
     names = [name for name in urgency.index if name in kept]

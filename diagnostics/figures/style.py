@@ -159,9 +159,9 @@ def logarithmic(ax: Axes, which: str = "x") -> None:
     axis = ax.xaxis if which == "x" else ax.yaxis
     (ax.set_xscale if which == "x" else ax.set_yscale)("log")
     low, high = sorted(axis.get_view_interval())
-    axis.set_major_locator(
-        LogLocator(subs=(1, 2, 5) if high / low < 60 else (1,), numticks=6 if high / low >= 60 else None)
-    )
+    # Labels of five digits need more room than steps of 1, 2, 5 leave.
+    steps = (1,) if high / low >= 60 else (1, 3) if high >= 10_000 and high / low > 10 else (1, 2, 5)
+    axis.set_major_locator(LogLocator(subs=steps, numticks=6 if len(steps) == 1 else None))
     axis.set_minor_locator(NullLocator())
     axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 1)))
 

@@ -46,9 +46,7 @@ MOST_CHANGES = 20
 
 def summary_section(document: Document, result: Result, prediction: Prediction | str | None, note: str | None) -> None:
     document.add(headlines.what_was_modelled(result._model), headlines.caveat(result._model))
-    document.box(
-        f"verdict-{result.status if result.alarms else 'pass'}", markup.strong(headlines.overall_verdict(result))
-    )
+    document.box(f"verdict-{headlines.overall_status(result)}", markup.strong(headlines.overall_verdict(result)))
     rows: list[list[object]] = [
         [
             markup.badge(f.status),
@@ -84,6 +82,8 @@ def summary_section(document: Document, result: Result, prediction: Prediction |
     nothing = "The model can be reported as it is" + (
         ", with the notes above in mind" if any(f.status == "note" for f in result.checks.values()) else ""
     )
+    if headlines.undecided(result):
+        nothing = "Report the model, and say which assumptions this sample could not settle"
     document.box(
         "lead",
         markup.joined(
@@ -143,8 +143,8 @@ def model_section(document: Document, result: Result) -> None:
         name: value for name, value in result.statistics.items() if not name.startswith("df") and "deviance" not in name
     }
     shown = [f"{formats.heading(name)} {_measure(name, value)}" for name, value in measures.items() if value == value]
-    if model.diverged and model.diverged.complete:
-        document.add("The classes are completely separated, so maximum likelihood has no estimates to show.")
+    if model.diverged and result.coefficients["estimate"].isna().all():
+        document.add("The classes are separated, so maximum likelihood has no estimates to show.")
         return
     if sentences := in_words(model):
         caution = " The checks found faults, so read them with the remedies above." if result.alarms else ""
@@ -302,7 +302,7 @@ def compose(
     model = result._model
     document.content |= {
         "title": document.title,
-        "status": result.status,
+        "status": headlines.overall_status(result),
         "verdict": headlines.overall_verdict(result),
         "modelled": headlines.what_was_modelled(model),
     }

@@ -46,6 +46,17 @@ def what_was_inferred(model: Model) -> str | None:
     return f"Read with: {'; '.join(notes)}." if notes else None
 
 
+def undecided(result: Result) -> list[str]:
+    return [finding.title.lower() for finding in result.checks.values() if finding._verdict.undecided]
+
+
+def overall_status(result: Result) -> str:
+    """Harmless notes leave a pass; doubt does not."""
+    if result.alarms:
+        return result.status
+    return "note" if undecided(result) or result.status == "skipped" else "pass"
+
+
 def overall_verdict(result: Result) -> str:
     failed, warned = ([f.title.lower() for f in result.alarms if f.status == status] for status in ("fail", "warn"))
     ran = sum(finding.status != "skipped" for finding in result.checks.values())
@@ -60,7 +71,10 @@ def overall_verdict(result: Result) -> str:
     if ran == 0:
         return "No check could be run."
     subject = "The one check found no" if ran == 1 else f"None of the {ran} checks found a"
-    return f"{subject} fault large enough to mislead."
+    doubt = (
+        f", but the sample is too small to be sure about {listing(undecided(result), 8)}" if undecided(result) else ""
+    )
+    return f"{subject} fault large enough to mislead{doubt}."
 
 
 def opening(model: Model) -> list[str]:

@@ -135,3 +135,12 @@ def test_init_starts_a_document_whose_live_cells_render(tmp_path):
         "exists already" in run("init", DATA / "sine.csv", "--target", "y", "-o", path).stderr
         and os.path.getsize(path) > 0
     )
+
+
+@pytest.mark.parametrize(("rows", "status"), [(12, "note"), (2000, "pass")])
+def test_the_headline_is_no_pass_where_the_sample_cannot_tell(rows, status, tmp_path):
+    x, noise = np.random.default_rng(3).normal(size=(2, rows))
+    result = diagnostics.diagnose(pd.DataFrame({"x": x, "y": x + noise}), target="y")
+    source = result.report(tmp_path / "a.qmd", sections=["summary"]).read_text("utf-8")
+    assert f"verdict-{status}" in source
+    assert ("too small to be sure about linearity" in source) == (status == "note")
