@@ -7,7 +7,7 @@ import click
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit, softmax
+from scipy import special
 
 import diagnostics
 from benchmarks.verdicts.study import markdown
@@ -20,11 +20,11 @@ def draw(rng, family, rows):
     eta = x @ [0.9, -0.6, 0.4, 0.0]
     outcomes = {
         "linear": lambda: eta + rng.normal(size=rows),
-        "logistic": lambda: 1 * (rng.random(rows) < expit(eta - 0.8)),
+        "logistic": lambda: 1 * (rng.random(rows) < special.expit(eta - 0.8)),
         "poisson": lambda: rng.poisson(np.exp(1 + eta / 3)),
-        "multinomial": lambda: (rng.random((rows, 1)) > softmax(np.outer(eta, [0, 1, -1]), axis=1).cumsum(axis=1)).sum(
-            axis=1
-        ),
+        "multinomial": lambda: (
+            rng.random((rows, 1)) > special.softmax(np.outer(eta, [0, 1, -1]), axis=1).cumsum(axis=1)
+        ).sum(axis=1),
     }
     return pd.DataFrame(x).add_prefix("x").assign(y=outcomes[family]())
 
@@ -41,7 +41,7 @@ def coverage(family, rows, runs):
 
 
 @click.command()
-@click.option("--runs", default=500)
+@click.option("--runs", default=300)
 def main(runs):
     cases = [(family, rows) for family in ("linear", "logistic", "poisson", "multinomial") for rows in (100, 300, 2000)]
     found = Parallel(n_jobs=-1)(delayed(coverage)(*case, runs) for case in cases)
