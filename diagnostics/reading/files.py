@@ -88,7 +88,7 @@ def _read(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, Typed, dict[s
                 precise_float=True,
                 encoding="utf-8-sig",
             )
-            return _numbered(raw), Typed(options, from_text=False), {}, []
+            return _numbered(raw), Typed(options, from_text=True), {}, []
         if suffix in (*WORKBOOKS, *LABELLED, *COLUMNAR):
             raise DiagnosticsError(f"Only text is read from an archive. Unpack {quoted(name)} first.")
         from diagnostics.reading.text import read_text

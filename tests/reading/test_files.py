@@ -273,3 +273,10 @@ def test_limits(saved, tmp_path, monkeypatch):
             diagnostics.read(path)
     with pytest.raises(DiagnosticsError, match="20,001 columns"):
         diagnostics.read(saved("a," * 20_000 + "a\n"))
+
+
+def test_json_numbers_in_quotes_read_like_bare_ones(tmp_path):
+    frame = pd.DataFrame({"children": [0, 1, 2, 3] * 5, "income": np.arange(20) / 4})
+    frame.astype(str).to_json(tmp_path / "quoted.jsonl", orient="records", lines=True)
+    read = diagnostics.read(tmp_path / "quoted.jsonl")
+    assert read.to_dict("list") == frame.to_dict("list")
