@@ -41,7 +41,8 @@ class Neighbours(BaseEstimator):
     def fit(self, x: Array, y: Array) -> "Neighbours":
         self.classes_ = np.unique(y) if self.classify else None
         self.targets_ = 1.0 * (y[:, None] == self.classes_) if self.classify else y[:, None]
-        self.index_ = NearestNeighbors().fit(x)
+        # scikit-learn would use a tree up to 15 columns, which is several times slower from about 6.
+        self.index_ = NearestNeighbors(algorithm="brute" if x.shape[1] > 5 else "auto").fit(x)
         sizes = np.unique(np.geomspace(1, min(150, max(len(y) // 2, 1)), 16).round().astype(int))
         totals = self.targets_[self.index_.kneighbors(n_neighbors=sizes[-1], return_distance=False)].cumsum(axis=1)
         self.losses_ = {int(k): self._loss(self._averaged(totals[:, k - 1], k)) for k in sizes}
