@@ -21,6 +21,14 @@ function Span(span)
   end
 end
 
+-- At the size of Word's body text, the numbers of a wide table break across lines.
+local function small(text)
+  local allowed_in_xml = text:gsub("[\0-\31]", ""):gsub("\239\191[\190\191]", "")
+  local escaped = allowed_in_xml:gsub("[&<>]", { ["&"] = "&amp;", ["<"] = "&lt;", [">"] = "&gt;" })
+  local run = '<w:r><w:rPr><w:sz w:val="16"/></w:rPr><w:t xml:space="preserve">' .. escaped .. "</w:t></w:r>"
+  return pandoc.RawInline("openxml", run)
+end
+
 function Div(div)
   local class = first_of(div, boxes)
   if class and FORMAT == "typst" then
@@ -29,6 +37,8 @@ function Div(div)
   elseif FORMAT == "docx" and (class == "table-caption" or class == "figure-caption") then
     div.attributes["custom-style"] = class == "table-caption" and "Table Caption" or "Image Caption"
     return div
+  elseif FORMAT == "docx" and class == "data-table" then
+    return div:walk({ Str = function(word) return small(word.text) end, Space = function() return small(" ") end })
   elseif FORMAT == "html" and class == "data-table" then
     -- A wide table scrolls, which the keyboard must be able to do too.
     div.attributes.tabindex = "0"
@@ -41,5 +51,14 @@ function Table(tbl)
   if FORMAT ~= "docx" then
     tbl.colspecs = tbl.colspecs:map(function(spec) return { spec[1] } end)
     return tbl
+  end
+end
+
+-- LibreOffice pads each picture, which would push the last panel of a row onto the next line.
+function Image(image)
+  local share = tonumber((image.attributes.width or ""):match("^([%d.]+)%%$"))
+  if share and FORMAT == "docx" then
+    image.attributes.width = string.format("%.1f%%", share - 2.6)
+    return image
   end
 end

@@ -56,7 +56,7 @@ def compose_comparison(
     title = title or f"Models of {listing(first.formula.response.variables)} compared"
     document = Document(title, None, author, content=comparison.to_dict())
     document.begin("summary")
-    document.box("verdict-pass", markup.strong(comparison.summary))
+    document.box("verdict-note", markup.strong(comparison.summary))
     described = [
         (result._model.family.title, result.formula, listing((f.title.lower() for f in result.alarms), 8) or "none")
         for result in comparison.results.values()

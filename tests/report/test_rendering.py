@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 import zipfile
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -38,6 +39,7 @@ def text_of(path):
     if path.suffix == ".docx":
         with zipfile.ZipFile(path) as archive:
             markup = archive.read("word/document.xml").decode()
+        ElementTree.fromstring(markup)
     else:
         markup = re.sub(r"<(style|script)\b.*?</\1>", "", path.read_text(), flags=re.DOTALL)
     return html.unescape(re.sub(r"<[^>]*>", "", markup))
