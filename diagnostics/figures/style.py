@@ -61,7 +61,13 @@ def text(name: object, width: int = 26) -> str:
     """A user's name as a label: shortened in the middle, where names differ least, and never read as mathematics."""
     shown = printable(str(name))
     if len(shown) > width:
-        shown = f"{shown[: width // 2]}…{shown[-(width - 1 - width // 2) :]}"
+        # A number is often all that tells a name from its neighbours.
+        cut = [
+            m[0] for m in re.finditer(r"\d+", shown) if m.end() > width // 2 and m.start() <= len(shown) - width // 2
+        ]
+        gap = f"…{cut[0]}…" if cut and len(cut[0]) < width // 3 else "…"
+        tail = (width - len(gap)) // 2
+        shown = f"{shown[: width - len(gap) - tail]}{gap}{shown[len(shown) - tail :]}"
     return shown.replace("$", r"\$")
 
 

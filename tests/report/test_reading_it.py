@@ -13,7 +13,7 @@ from matplotlib.text import Text
 from pypdf import PdfReader
 
 import diagnostics
-from diagnostics.figures.style import RC
+from diagnostics.figures.style import RC, text
 from diagnostics.report.interpretation import in_words
 from diagnostics.report.quarto import find_quarto
 from diagnostics.report.sections import compose
@@ -144,3 +144,9 @@ def test_the_headline_is_no_pass_where_the_sample_cannot_tell(rows, status, tmp_
     source = result.report(tmp_path / "a.qmd", sections=["summary"]).read_text("utf-8")
     assert f"verdict-{status}" in source
     assert ("too small to be sure about linearity" in source) == (status == "note")
+
+
+@pytest.mark.parametrize("width", [13, 22, 32])
+def test_long_names_that_differ_in_a_number_stay_apart(width):
+    labels = {text(f"Household spending on category {k} (in constant euros)", width) for k in range(30)}
+    assert len(labels) == 30 and max(map(len, labels)) <= width
