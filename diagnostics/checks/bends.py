@@ -29,7 +29,7 @@ MOST_BENDS = 8
 MANY_KNOTS = 15
 WIDEST_INTERACTING_TERM = 4
 # A curve seen on all rows counts as confirmed if the rows other than the outliers show it at this level.
-CONFIRMED_P = 0.01
+CONFIRMED_P = 0.02
 
 
 @dataclass(frozen=True, eq=False)
