@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 
 from diagnostics.display import Displayed
-from diagnostics.errors import DiagnosticsError
 from diagnostics.model.core import Model
 from diagnostics.model.penalised import Tuned
 from diagnostics.model.selection import AFTER_SELECTION, search
@@ -79,8 +78,6 @@ class Tuning(Displayed):
 
     @property
     def _tuned(self) -> Tuned:
-        if "tuned" not in self._model.estimates.details:
-            raise DiagnosticsError("Only a fit with estimator='ridge', 'lasso' or 'elastic_net' has a tuned penalty.")
         return self._model.estimates.details["tuned"]
 
     @property

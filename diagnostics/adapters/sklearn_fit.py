@@ -70,11 +70,7 @@ def from_scikit_learn(estimator: Any, x: Any, outcome: pd.Series, spec: Spec) ->
     formula = Formula(
         Factor.column(target), tuple((Factor.column(str(name)),) for name in features), bool(last.fit_intercept)
     )
-    coefficients = (
-        np.column_stack([np.reshape(last.intercept_, (-1, 1))[:, : int(last.fit_intercept)], slopes])
-        if last.fit_intercept
-        else slopes
-    )
+    coefficients = np.column_stack([np.ravel(last.intercept_), slopes]) if last.fit_intercept else slopes
     keywords: dict[str, Any] = {"formula": str(formula), "family": _FAMILIES[kind]}
     classes = [label(each) for each in np.asarray(getattr(last, "classes_", ())).tolist()]
     if len(classes) > 2:

@@ -11,7 +11,7 @@ from scipy import special
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, WORST_FIRST, Proposal, Status, Verdict, skipped
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, WORST_FIRST, Proposal, Status, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import effect_on_errors, error_table
 from diagnostics.design.dependence import Dependence, group_sums
@@ -242,7 +242,7 @@ def _within_groups(case: Case, groups: Array, name: str) -> Verdict:
         return verdict("note", f"{subject}, {weak}.", undecided=ratio >= WARN_ERROR_RATIO)
     if (
         len(sizes) > 1
-        and special.fdtr(len(sizes) - 1, model.n - len(sizes), statistic / HARMFUL_ERROR_RATIO**2) > 0.025
+        and special.fdtr(len(sizes) - 1, model.n - len(sizes), statistic / HARMFUL_ERROR_RATIO**2) > RULED_OUT_P
     ):
         return verdict(
             "note", f"No clustering is detected ({seen}), but there are too few groups to rule it out.", undecided=True

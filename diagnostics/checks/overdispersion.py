@@ -1,7 +1,7 @@
 """Dispersion: do the counts vary as much as the model says?"""
 
 from collections.abc import Iterator
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy import special
@@ -45,24 +45,24 @@ def examine(case: Case) -> Verdict:
     ratio, error = _excess(case)
     df = 2 / error**2
     p = float(min(1.0, 2 * min(tails.chi2_p(ratio * df, df), special.chdtr(df, max(ratio, 0) * df))))
-    robust = covariance.hc3(fit)
+    robust, pearson = cache(partial(covariance.hc3, fit)), pearson_dispersion(fit)
     verdict = partial(
         Verdict,
         statistics={
-            "dispersion": pearson_dispersion(fit),
-            "pearson_statistic": pearson_dispersion(fit) * fit.df_resid,
-            "pearson_p": tails.chi2_p(pearson_dispersion(fit) * fit.df_resid, fit.df_resid),
+            "dispersion": pearson,
+            "pearson_statistic": pearson * fit.df_resid,
+            "pearson_p": tails.chi2_p(pearson * fit.df_resid, fit.df_resid),
             "graded_dispersion": ratio,
             **fit.family.parameters(),
         },
-        tables=lambda: {"robust_errors": error_table(model, robust)},
+        tables=lambda: {"robust_errors": error_table(model, robust())},
         proposals=partial(_proposals, case, ratio),
         size=abs(np.log(max(ratio, 1e-9))),
     )
     seen = f"{number(ratio, 3)} times what the model expects ({p_is(p)})"
     large = not 1 / WARN_DISPERSION < ratio < WARN_DISPERSION
     if p < ALARM_P and large:
-        summary = f"The variance of the counts is {seen}. {effect_on_errors(model, robust, 'Robust', np.inf)}."
+        summary = f"The variance of the counts is {seen}. {effect_on_errors(model, robust(), 'Robust', np.inf)}."
         alarm = verdict("fail" if ratio >= FAIL_DISPERSION else "warn", summary)
         return (
             alarm

@@ -161,9 +161,9 @@ def bars_height(bars: int) -> float:
     return 0.6 + 0.14 * min(max(bars, 3), MOST_BARS)
 
 
-def logarithmic(ax: Axes, which: str = "x") -> None:
-    axis = ax.xaxis if which == "x" else ax.yaxis
-    (ax.set_xscale if which == "x" else ax.set_yscale)("log")
+def logarithmic(ax: Axes) -> None:
+    ax.set_xscale("log")
+    axis = ax.xaxis
     low, high = sorted(axis.get_view_interval())
     # Labels of five digits need more room than steps of 1, 2, 5 leave.
     steps = (1,) if high / low >= 60 else (1, 3) if high >= 10_000 and high / low > 10 else (1, 2, 5)

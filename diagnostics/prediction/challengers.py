@@ -87,10 +87,10 @@ class Challenge(Displayed):
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each learner. `difference` is its loss minus the regression's, so below zero is better."""
-        base, rows = self._base, {}
+        base, own, rows = self._base, self._loss(self._base._tested), {}
         for name, entry in {REGRESSION: Entry(base._tested, ""), **self._entries}.items():
             outcomes, loss = entry.outcomes, self._loss(entry.outcomes)
-            gap = loss.minus(self._loss(base._tested))
+            gap = loss.minus(own)
             error, df = gap.error(base._groups)
             low, high = gap.interval(base._groups) if entry.outcomes is not base._tested else (np.nan, np.nan)
             rows[name] = {

@@ -9,12 +9,12 @@ import numpy as np
 from sklearn import ensemble, linear_model, svm, tree
 from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor
+from sklearn.compose import TransformedTargetRegressor, make_column_transformer
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
 from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import PolynomialFeatures, StandardScaler
+from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 
 from diagnostics.arrays import Array
 from diagnostics.prediction.rows import Rows
@@ -79,9 +79,6 @@ def _boosting(classify: bool, rows: int, seed: int) -> tuple[Any, str]:
 
 
 def contenders(rows: Rows, features: Array, training_rows: int) -> dict[str, Contender]:
-    from sklearn.compose import make_column_transformer
-    from sklearn.preprocessing import FunctionTransformer
-
     model, classify, seed = rows.model, bool(rows.model.outcome.labels), rows.model.spec.seed
     folds = (StratifiedKFold if classify else KFold)(3, shuffle=True, random_state=seed)
     scoring = "neg_log_loss" if classify else "neg_mean_squared_error"

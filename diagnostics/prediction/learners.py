@@ -60,13 +60,16 @@ def within_fences(rows: Rows, train: Array) -> Array:
     return train[keep]
 
 
+def _selected(problem: Problem) -> Problem:
+    """With only the terms that its own rows select, if the model asks for selection."""
+    return problem.only(columns_of(problem, search(problem, problem.spec).terms)) if problem.spec.select else problem
+
+
 def _learnt(rows: Rows, train: Array, fenced: bool) -> tuple[Problem, Fit | JointFit, Array]:
     """All rows as this fold encodes them, the fit to its training rows, and its coefficients."""
     model, whole = rows.model, replace(rows.problem, x=fold_design(rows, train))
     train = within_fences(rows, train) if fenced else train
-    problem = whole.take(train)
-    if problem.spec.select:
-        problem = problem.only(columns_of(problem, search(problem, problem.spec).terms))
+    problem = _selected(whole.take(train))
     warm = whole.x is model.design.x and not model.separation and not model.parts
     fit = problem.fit(model.whole.eta[train] if warm else None)
     return whole, fit, point_estimates(problem, fit)
@@ -116,9 +119,7 @@ def own(rows: Rows, fenced: bool = False) -> Learner:
 
 def for_new_frames(rows: Rows, train: Array) -> Callable[[pd.DataFrame], Array]:
     """The regression on `train`, as a function of any frame with the model's columns."""
-    problem, encoding = rows.problem.take(train), rows.design.encoding
-    if problem.spec.select:
-        problem = problem.only(columns_of(problem, search(problem, problem.spec).terms))
+    problem, encoding = _selected(rows.problem.take(train)), rows.design.encoding
     coefficients = point_estimates(problem, problem.fit())
 
     def predict(frame: pd.DataFrame) -> Array:
