@@ -1,6 +1,7 @@
 """Factorising a tall matrix once, in blocks of rows that stay in the processor's cache."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
 
@@ -14,18 +15,21 @@ from diagnostics.threads import mapped
 ALIASED_BELOW = 1e-10
 WELL_CONDITIONED = 1e-4
 SHARES = 8
+BLOCK_CELLS = 270_000
 
 
-def row_blocks(rows: int, width: int) -> Iterator[slice]:
-    step = max(4096, 8 * width, 80_000 // max(width, 1))
-    return (slice(start, start + step) for start in range(0, rows, step))
+def row_blocks(rows: int, width: int) -> list[slice]:
+    """One block, or an even number of equal ones, so that two cores finish together."""
+    wanted = math.ceil(rows / max(2048, 2 * width, BLOCK_CELLS // max(width, 1)))
+    step = max(math.ceil(rows / max(wanted + wanted % 2 * (wanted > 1), 1)), 1)
+    return [slice(start, start + step) for start in range(0, max(rows, 1), step)]
 
 
 def summed(function: Callable[[slice], Array], rows: int, width: int) -> Array:
     """The sum of `function` over blocks of rows. The grouping of the sum does not depend on the number of threads."""
-    blocks = list(row_blocks(max(rows, 1), width))
+    blocks = row_blocks(rows, width)
     shares = [blocks[k::SHARES] for k in range(min(SHARES, len(blocks)))]
-    return reduce(np.add, mapped(lambda share: reduce(np.add, map(function, share)), shares, rows))
+    return reduce(np.add, mapped(lambda share: reduce(np.add, map(function, share)), shares, rows * width))
 
 
 def by_rows(function: Callable[[slice], Array], rows: int, width: int, read: int = 0) -> Array:
@@ -40,14 +44,33 @@ def by_rows(function: Callable[[slice], Array], rows: int, width: int, read: int
     return matrix
 
 
+def rows_of(x: Array, rows: Array) -> Array:
+    """x[rows], with contiguous columns."""
+    return np.take(x.T, rows, axis=1).T
+
+
 def times(x: Array, matrix: Array) -> Array:
     """x @ matrix, with contiguous columns."""
     return (matrix.T @ x.T).T
 
 
+def gram(block: Array, weights: Array | None = None) -> Array:
+    """block' diag(weights) block. Unlike @, `dot` lets other threads run however small its result is."""
+    if weights is None:
+        block = np.asfortranarray(block)
+    elif weights.min(initial=0) >= 0:
+        block = block * np.sqrt(weights)[:, None]
+    elif weights.max() <= 0:
+        return -gram(block, -weights)
+    else:
+        return np.dot((block * weights[:, None]).T, np.asfortranarray(block))
+    # A matrix times its own transpose takes half the work of another product.
+    return np.dot(block.T, block)
+
+
 def weighted_gram(x: Array, weights: Array | None) -> Array:
     """x' diag(weights) x."""
-    return summed(lambda rows: (x[rows] if weights is None else x[rows] * weights[rows, None]).T @ x[rows], *x.shape)
+    return summed(lambda rows: gram(x[rows], None if weights is None else weights[rows]), *x.shape)
 
 
 def score_and_information(
@@ -58,7 +81,7 @@ def score_and_information(
     def both(rows: slice) -> Array:
         block = basis[rows]
         first, second = by_row(rows, block @ gamma)
-        return np.vstack([first @ block, (block * second[:, None]).T @ block])
+        return np.vstack([first @ block, gram(block, second)])
 
     total = summed(both, *basis.shape)
     return total[0], total[1:]
@@ -91,10 +114,10 @@ def orthonormalise(x: Array, weights: Array | None, intercept: bool) -> Basis:
     def centred_block(rows: slice) -> Array:
         return x[rows] - centre if weights is None else (x[rows] - centre) * np.sqrt(weights[rows, None])
 
-    centred = _by_cholesky(summed(lambda rows: (block := centred_block(rows)).T @ block, count, width))
+    centred = _by_cholesky(summed(lambda rows: gram(centred_block(rows)), count, width))
     by_inverse = centred is not None
     if centred is None:
-        parts = mapped(lambda rows: _triangle(centred_block(rows)), row_blocks(count, width), count)
+        parts = mapped(lambda rows: _triangle(centred_block(rows)), row_blocks(count, width), x.size)
         centred = reduce(lambda first, second: _triangle(np.vstack([first, second])), parts)
     triangle = centred + np.outer(centred[:, 0], centre)
     # Rounding error is relative to the length of a column before centring.
@@ -113,16 +136,16 @@ def orthonormalise(x: Array, weights: Array | None, intercept: bool) -> Basis:
     return Basis(matrix, transform, kept, triangle)
 
 
-def _by_cholesky(gram: Array) -> Array | None:
+def _by_cholesky(products: Array) -> Array | None:
     """R from the cross-products, if the columns that are not zero are far enough from dependence to keep ten digits."""
-    lengths = np.sqrt(np.diag(gram))
+    lengths = np.sqrt(np.diag(products))
     used = np.flatnonzero(lengths)
-    if len(used) == 0 or not np.isfinite(gram).all() or lengths[used].min() < 1e-100:
+    if len(used) == 0 or not np.isfinite(products).all() or lengths[used].min() < 1e-100:
         return None
-    correlations = gram[np.ix_(used, used)] / np.outer(lengths[used], lengths[used])
+    correlations = products[np.ix_(used, used)] / np.outer(lengths[used], lengths[used])
     if np.linalg.eigvalsh(correlations)[0] < WELL_CONDITIONED:
         return None
-    triangle = np.zeros_like(gram)
+    triangle = np.zeros_like(products)
     triangle[np.ix_(used, used)] = np.linalg.cholesky(correlations).T * lengths[used]
     return triangle
 

@@ -107,7 +107,7 @@ def dfbetas(model: Model) -> pd.DataFrame:
         changes = model.joint.row_scores() @ root @ (model.joint.problem.transform @ root).T
         values[:, model.joint.problem.kept] = changes / np.linalg.norm(model.joint.problem.transform @ root, axis=1)
     elif model.fit.is_usable:
-        values[:, model.fit.basis.kept] = influence.dfbetas(model.fit)(slice(None))
+        values[:, model.fit.basis.kept] = influence.dfbetas(model.fit)
     values[:, np.isnan(model.estimates.estimate)] = np.nan
     return pd.DataFrame(values, index=model.sample.frame.index, columns=list(model.layout.names))
 

@@ -17,8 +17,8 @@ from typing import Any, TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-# With fewer rows than this, handing work to a thread costs more than it saves.
-WORTH_A_THREAD = 30_000
+# With fewer numbers to work on than this, handing work to a thread costs more than it saves.
+WORTH_A_THREAD = 400_000
 MOST_THREADS = 8
 
 
@@ -35,9 +35,9 @@ def _pool(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores(), "diagnostics")
 
 
-def mapped(function: Callable[[T], R], items: Iterable[T], rows: int) -> list[R]:
-    """`function` on each item, in threads if the work spans enough `rows`."""
-    if rows < WORTH_A_THREAD or cores() == 1 or threading.current_thread().name.startswith("diagnostics"):
+def mapped(function: Callable[[T], R], items: Iterable[T], cells: int) -> list[R]:
+    """`function` on each item, in threads if the work spans enough `cells`."""
+    if cells < WORTH_A_THREAD or cores() == 1 or threading.current_thread().name.startswith("diagnostics"):
         return list(map(function, items))
     import numpy as np
 

@@ -17,7 +17,7 @@ from diagnostics.checks.base import ALARM_P
 from diagnostics.design.axes import Axis
 from diagnostics.design.encoding import Term
 from diagnostics.design.splines import curve_of, place_knots
-from diagnostics.linalg import summed
+from diagnostics.linalg import gram, summed
 from diagnostics.model.core import Model
 from diagnostics.model.fit import Fit, Test
 from diagnostics.model.spread import FITTED, find_spread, fitted_axis
@@ -85,9 +85,10 @@ def wiggle_candidates(fit: Fit, curves: list[Candidate]) -> list[Candidate]:
     weighted, weights, scale = fit.whiten(fit.residuals), fit.weights, fit.scale
 
     def wanders(axis: Axis) -> bool:
-        totals = axis.slice_sizes if weights is None else np.bincount(axis.slices, weights, len(axis.slice_sizes))
+        slices = axis.slices.astype(np.intp)
+        totals = axis.slice_sizes if weights is None else np.bincount(slices, weights, len(axis.slice_sizes))
         used = totals > 1e-9
-        chi2 = np.sum(np.bincount(axis.slices, weighted, len(totals))[used] ** 2 / totals[used]) / scale
+        chi2 = np.sum(np.bincount(slices, weighted, len(totals))[used] ** 2 / totals[used]) / scale
         return tails.chi2_p(chi2, used.sum() - 1) * len(curves) < 0.05
 
     axes = [c.axis for c in curves if c.axis and c.axis.distinct > 2 * MANY_KNOTS > 2 * c.knots and fit.n >= 100]
@@ -115,9 +116,8 @@ def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Cand
 
     def moments(rows: slice) -> Array:
         block = x[rows].T[columns] - centre[columns, None]
-        squares = block * block
-        spread = squares if fit.weights is None else squares * fit.weights[rows]
-        return np.array([(block * weighted[rows]) @ block.T, spread @ squares.T])
+        weights = None if fit.weights is None else fit.weights[rows]
+        return np.array([np.dot(block * weighted[rows], block.T), gram((block * block).T, weights)])
 
     scores, variances = summed(moments, *x.shape)
     starts = np.cumsum([0] + [len(term.columns) for term in terms[:-1]])

@@ -72,9 +72,14 @@ class Case:
         return find_group(self.distinct, self.model.design.axes)
 
     @cached_property
+    def apparent(self) -> Bends:
+        """The curves that show while the discordant rows are still in."""
+        return find_bends(self.model, self.distinct)
+
+    @cached_property
     def mean(self) -> Mean:
         model, fit, group = self.model, self.distinct, self.first_group
-        apparent = bends = find_bends(model, fit)
+        apparent = bends = self.apparent
         if group and group.harmful:
             bends = find_bends(model, group.rest, [bend.candidate.name for bend in apparent.found[:1]])
         flexed = fit

@@ -13,6 +13,7 @@ from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verd
 from diagnostics.checks.bends import curve_candidates, fitted_candidate, interaction_candidates, screen
 from diagnostics.checks.case import Case
 from diagnostics.checks.reshaping import reshaped
+from diagnostics.design.axes import cuts_below
 from diagnostics.design.splines import sorted_quantiles
 from diagnostics.model.fit import Fit, Test
 from diagnostics.wording import count, fixed, p_is
@@ -27,7 +28,7 @@ def risk_groups(fit: Fit, groups: int) -> pd.DataFrame:
     risk, y = fit.mean[fit.active], fit.y[fit.active]
     rounded = np.round(risk, 11)
     cuts = np.unique(sorted_quantiles(np.sort(rounded), np.linspace(0, 1, groups + 1)))[1:-1]
-    codes = np.searchsorted(cuts, rounded)
+    codes = cuts_below(rounded, cuts).astype(np.intp)
     sums = {"rows": None, "observed": y, "expected": risk, "variance": risk * (1 - risk)}
     table = pd.DataFrame({name: np.bincount(codes, values) for name, values in sums.items()})
     table = table[table["rows"] > 0]

@@ -1,6 +1,6 @@
 """Influence: does a row, or a small group of rows, decide a coefficient?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -53,23 +53,32 @@ def studentised_residuals(fit: Fit) -> Array:
     return np.sign(deviance) * np.sqrt(deviance**2 + fit.leverage * fit.residuals**2 / _unexplained(fit))
 
 
-def dfbetas(fit: Fit) -> Callable[[slice], Array]:
-    """For any rows, how far each moves each kept coefficient, in standard errors.
+def _dfbetas_parts(fit: Fit) -> tuple[Array, Array]:
+    """A factor for each row, and what turns its row of `q` into a move of each kept coefficient."""
+    factors = _deletion_residuals(fit) / (_unexplained(fit) * _deleted_sigma(fit))
+    return factors, (fit.root / fit.unscaled_errors[fit.basis.kept, None]).T
+
+
+def dfbetas(fit: Fit) -> Array:
+    """How far each row moves each kept coefficient, in standard errors.
 
     For generalised linear models this is R's one-step approximation.
     """
-    factors, q = _deletion_residuals(fit) / (_unexplained(fit) * _deleted_sigma(fit)), fit.q
-    directions = (fit.root / fit.unscaled_errors[fit.basis.kept, None]).T
-    return lambda rows: times(q[rows], directions) * factors[rows, None]
+    factors, directions = _dfbetas_parts(fit)
+    return times(fit.q, directions) * factors[:, None]
 
 
 def largest_dfbetas(case: Case) -> Array:
     """For each row, its largest absolute DFBETAS among the slopes."""
-    fit, block = case.fit, dfbetas(case.fit)
-    counted = slopes_only(fit, shown(case.model))[fit.basis.kept] > 0
-    return by_rows(
-        lambda rows: np.abs(block(rows).T[counted]).max(axis=0, initial=0)[:, None], len(fit.y), 1, fit.rank
-    )[:, 0]
+    fit, q = case.fit, case.fit.q
+    factors, directions = _dfbetas_parts(fit)
+    directions = directions[:, slopes_only(fit, shown(case.model))[fit.basis.kept] > 0]
+
+    def largest(rows: slice) -> Array:
+        moves = times(q[rows], directions)
+        return np.abs(moves, out=moves).max(axis=1, initial=0, keepdims=True)
+
+    return by_rows(largest, len(q), 1, fit.rank)[:, 0] * np.abs(factors)
 
 
 def examine(case: Case) -> Verdict:
@@ -171,7 +180,7 @@ def _decisive_rows(case: Case) -> dict[int, str]:
 
 
 def _leading_rows(case: Case, named: Array, cook: Array, student: Array, moves: Array) -> pd.DataFrame:
-    by_cook = np.argsort(-np.nan_to_num(cook), kind="stable")[:LISTED_ROWS]
+    by_cook = pd.Series(np.nan_to_num(cook)).nlargest(LISTED_ROWS).index.to_numpy()
     rows = np.r_[named[:LISTED_ROWS], by_cook]
     rows = rows[np.sort(np.unique(case.model.sample.positions[rows], return_index=True)[1])][:LISTED_ROWS]
     return pd.DataFrame(

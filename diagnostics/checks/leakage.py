@@ -11,6 +11,7 @@ from diagnostics.checks.base import Proposal, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.design.axes import Axis
 from diagnostics.model.core import Model
+from diagnostics.threads import mapped
 from diagnostics.wording import agree, listing, percent
 
 # The share of the outcome's variance, or of the errors of always guessing one class, that one predictor removes.
@@ -71,8 +72,13 @@ def _errors_removed(right: float, y: Array) -> float:
 
 def _best_cut(values: Array, y: Array) -> float:
     """Cuts the range into as many stretches as there are classes, so that most rows are in their class's."""
-    counts = _class_counts(np.unique(values, return_inverse=True)[1], y)
-    so_far = np.hstack([np.zeros((counts.shape[1], 1), dtype=int), counts.T.cumsum(axis=1)])
+    order = np.argsort(values)
+    ordered, classes = values[order], y[order]
+    so_far = np.zeros((int(y.max()) + 1, len(y) + 1), dtype=np.int32)
+    for code, counts in enumerate(so_far):
+        np.cumsum(classes == code, out=counts[1:])
+    if not (between_values := np.r_[True, ordered[1:] != ordered[:-1], True]).all():
+        so_far = so_far.compress(between_values, axis=1)
     right = so_far.max(axis=0)
     for _ in range(len(so_far) - 1):
         right = (so_far + np.maximum.accumulate(right - so_far, axis=1)).max(axis=0)
@@ -81,7 +87,7 @@ def _best_cut(values: Array, y: Array) -> float:
 
 def strengths(model: Model) -> pd.DataFrame:
     axes = model.design.axes
-    values = [strength(axis, model.outcome.y, bool(model.outcome.labels)) for axis in axes]
+    values = mapped(partial(strength, y=model.outcome.y, classes=bool(model.outcome.labels)), axes, model.n * len(axes))
     return pd.DataFrame({"share_explained": values}, index=pd.Index([axis.name for axis in axes], name="predictor"))
 
 

@@ -36,7 +36,7 @@ def box_tidwell(model: Model) -> pd.DataFrame:
     """Wald tests of x·ln(x), added jointly for each continuous predictor without negative values."""
     axes = [a for a in model.design.axes if a.is_continuous and len(a.columns) == 1 and a.quantiles([0])[0] >= 0]
     # x·ln(x / m) differs from x·ln(x) by a multiple of x, and is far less collinear with it.
-    joint = model.fit.plus(*(special.xlogy(axis.values, axis.values / axis.values.mean()) for axis in axes))
+    joint = model.fit.plus(*(a.values * np.log((a.values / a.values.mean()).clip(1e-300, np.inf)) for a in axes))
     added = slice(model.fit.x.shape[1], None)
     blank = 1.0 if joint.is_usable else np.nan
     estimate, error = joint.coefficients[added] * blank, joint.std_errors[added] * blank
@@ -53,7 +53,10 @@ def box_tidwell(model: Model) -> pd.DataFrame:
 
 def spline_tests(case: Case) -> pd.DataFrame:
     """Each predictor's spline against the model as fitted: an F test, or Rao's score test."""
-    bends = screen(case.fit, curve_candidates(case.model))
+    if case.distinct is case.fit and case.apparent.scan:
+        bends = [b for b in case.apparent.scan if b.candidate.axis and b.candidate.knots == len(b.candidate.axis.knots)]
+    else:
+        bends = screen(case.fit, curve_candidates(case.model))
     return pd.DataFrame(
         [(bend.test.statistic, bend.test.df, bend.test.p, bend.size) for bend in bends],
         columns=["statistic", "df", "p_value", "size"],

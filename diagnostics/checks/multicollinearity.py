@@ -52,6 +52,8 @@ class Inflation:
         """The term's GVIF in the model that lacks the terms `without`."""
         own = self.columns[term]
         gone = [column for other in without if other is not term for column in self.columns.get(other, ())]
+        if len(own) == 1 and not gone:
+            return float(self.design[:, own[0]] @ self.design[:, own[0]])
         given_gone = np.abs(np.diag(np.linalg.qr(self.root[gone + own].T, mode="r")))[len(gone) :]
         alone = np.abs(np.diag(np.linalg.qr(self.design[:, own], mode="r")))
         return float(np.exp(min(2 * (np.log(given_gone).sum() + np.log(alone).sum()), 700)))

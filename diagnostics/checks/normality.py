@@ -68,7 +68,10 @@ class Shape:
         if n < 8:
             return np.nan, np.nan
         z = self.z * np.sqrt((n - 1) / n)
-        statistic = float(-n - np.arange(1, 2 * n, 2) @ (special.log_ndtr(z) + special.log_ndtr(-z[::-1])) / n)
+        outer = special.log_ndtr(-np.abs(z))
+        inner = np.log1p(-np.exp(outer))
+        below, above = np.where(z < 0, outer, inner), np.where(z < 0, inner, outer)
+        statistic = float(-n - np.arange(1.0, 2 * n, 2) @ (below + above[::-1]) / n)
         # D'Agostino and Stephens (1986), table 4.9.
         a = min(statistic * (1 + 0.75 / n + 2.25 / n**2), 10)
         if a < 0.2:

@@ -10,6 +10,7 @@ from diagnostics.arrays import Array
 from diagnostics.checks.base import ALARM_P
 from diagnostics.design.axes import Axis
 from diagnostics.families.counts import Counts
+from diagnostics.linalg import rows_of
 from diagnostics.model.fit import Fit
 
 LARGEST_GROUP_SHARE = 0.1
@@ -107,9 +108,15 @@ def _top(values: Array, k: int) -> Array:
     return np.argpartition(values, -k)[-k:] if k else np.zeros(0, dtype=int)
 
 
+def _either(first: Array, second: Array) -> Array:
+    """The positions in either, in order. np.union1d hashes them, which is ten times slower."""
+    both = np.sort(np.r_[first, second])
+    return both[np.diff(both, prepend=-1) > 0]
+
+
 def _residuals_without(fit: Fit, rows: Array) -> Array:
     """All residuals from the fit without `rows`, by downdating. A direction that only they inform stays as it is."""
-    q = np.take(fit.q.T, np.sort(rows), axis=1).T
+    q = rows_of(fit.q, np.sort(rows))
     return fit.residuals + fit.q @ np.linalg.solve(
         np.eye(fit.rank) * (1 + 1e-9) - q.T @ q, q.T @ fit.residuals[np.sort(rows)]
     )
@@ -124,7 +131,7 @@ def _shifted_rows(fit: Fit) -> tuple[Array, float]:
     """
     trimmed = min(fit.n // 5, fit.df_resid // 3)
     residuals = np.abs(fit.adjusted_residuals)
-    left_out = np.union1d(_top(fit.leverage, trimmed // 2), _top(residuals, trimmed // 2))
+    left_out = _either(_top(fit.leverage, trimmed // 2), _top(residuals, trimmed // 2))
     rankings = [(residuals, _largest_group(fit))]
     signed = _residuals_without(fit, left_out)
     # If leaving out so many rows hardly moves the fit, as in most large samples, nothing is hidden.
@@ -146,9 +153,9 @@ def _shifted_rows(fit: Fit) -> tuple[Array, float]:
         leading = leading[np.argsort(-ranking[leading])]
         sizes = np.unique(np.r_[1 : min(most, 12) + 1, np.geomspace(1, most, 30).round()].astype(int))
         remaining, pull, squares = np.eye(fit.rank) * (1 + 1e-12), np.zeros(fit.rank), 0.0
-        allowance = np.cumsum(log_share[leading])
+        allowance, leading_q = np.cumsum(log_share[leading]), rows_of(fit.q, leading)
         for start, size in zip(np.r_[0, sizes[:-1]], sizes, strict=True):
-            q, r = fit.q[leading[start:size]], fit.residuals[leading[start:size]]
+            q, r = leading_q[start:size], fit.residuals[leading[start:size]]
             remaining, pull, squares = remaining - q.T @ q, pull + q.T @ r, squares + r @ r
             left = 1 - (squares + pull @ np.linalg.solve(remaining, pull)) / fit.deviance
             log_p = _log_beta_cdf((fit.df_resid - size) / 2, size / 2, float(np.clip(left, 1e-13, 1)))
@@ -190,8 +197,8 @@ def _improbable_rows(fit: Fit) -> tuple[Array, float]:
     nothing = np.zeros(0, dtype=int), 0.0
     share = max(3, int(fit.n * LARGEST_GROUP_SHARE / 2))
     remote = np.einsum("ij,ij->i", fit.basis.matrix, fit.basis.matrix) * fit.free
-    held = np.union1d(_top(remote, min(share, fit.n // 4)), _top(np.abs(fit.eta) * fit.free, min(share, fit.n // 4)))
-    q = np.take(fit.q.T, held, axis=1).T
+    held = _either(_top(remote, min(share, fit.n // 4)), _top(np.abs(fit.eta) * fit.free, min(share, fit.n // 4)))
+    q = rows_of(fit.q, held)
     step = np.linalg.solve(np.eye(fit.rank) * (1 + 1e-9) - q.T @ q, q.T @ fit.residuals[held])
     change = q @ step / np.sqrt(np.maximum(np.asarray(fit.weights)[held], 1e-300))
     rest, eta = fit, fit.eta[held] - change
@@ -228,7 +235,7 @@ def _improbable_counts(fit: Fit) -> tuple[Array, float]:
     share = max(2, min(fit.n // 25, 200))
     deviance = fit.family.unit_deviance(fit.y, fit.eta) * fit.free / np.maximum(1 - fit.leverage, 1e-8)
     # The first round may trim sound rows and so understate the dispersion; the second sets aside only those it found.
-    held, log_p = np.union1d(_top(deviance, share), _top(deviance * fit.leverage, share)), 0.0
+    held, log_p = _either(_top(deviance, share), _top(deviance * fit.leverage, share)), 0.0
     for _ in range(2):
         rest = fit.without(held).settled()
         if not rest.converged or rest.rank < fit.rank or not isinstance(rest.family, Counts):

@@ -49,7 +49,8 @@ def riley_continuous(r2: float, parameters: int) -> dict[str, float]:
     }
 
 
-def sparse_levels(model: Model) -> pd.DataFrame:
+def sparse_levels(model: Model) -> list[tuple[str, str, int, int]]:
+    """Each with its term, its name, its rows and its events."""
     found = []
     for axis in model.design.axes:
         if axis.is_continuous or axis.distinct < 2:
@@ -60,7 +61,11 @@ def sparse_levels(model: Model) -> pd.DataFrame:
         found += [
             (axis.name, axis.groups.levels[k], rows[k], events[k]) for k in np.flatnonzero(limiting < SPARSE_LEVEL)
         ]
-    table = pd.DataFrame(found, columns=["term", "level", "rows", "events"]).set_index("term")
+    return found
+
+
+def _sparse_table(model: Model) -> pd.DataFrame:
+    table = pd.DataFrame(sparse_levels(model), columns=["term", "level", "rows", "events"]).set_index("term")
     return table if model.family.is_binary else table.drop(columns="events")
 
 
@@ -98,7 +103,7 @@ def examine(case: Case) -> Verdict:
         },
         tables=lambda: {
             "riley_criteria": pd.DataFrame({"rows_needed": riley}).rename_axis("criterion"),
-            "sparse_levels": sparse,
+            "sparse_levels": _sparse_table(model),
         },
         proposals=partial(_proposals, model),
         size=1 / each,
@@ -121,8 +126,8 @@ def examine(case: Case) -> Verdict:
     remarks = []
     if needed > model.n:
         remarks.append(f"Riley's criteria for a prediction model ask for {count(needed, 'row')}, not {model.n:,}")
-    if len(sparse):
-        levels = [f"{term} = {quoted(level)}" for term, level in sparse["level"].items()]
+    if sparse:
+        levels = [f"{term} = {quoted(level)}" for term, level, *_ in sparse]
         few = "events or non-events" if model.family.is_binary else "rows"
         remarks.append(
             f"{listing(levels, limit=3)} {agree(levels, 'has', 'have')} fewer than {SPARSE_LEVEL} {few}, "
@@ -132,7 +137,7 @@ def examine(case: Case) -> Verdict:
         enough = "enough to estimate the effects" if each >= AMPLE_PER_PARAMETER else "which is few"
         link = "; but " if each >= AMPLE_PER_PARAMETER else "; and "
         summary = f"There are {have}, {enough}{link if remarks else ''}{'; and '.join(remarks)}."
-        return verdict("note", summary, tuple(dict.fromkeys(sparse.index)))
+        return verdict("note", summary, tuple(dict.fromkeys(term for term, *_ in sparse)))
     return verdict("pass", f"There are {have}, and Riley's criteria ask for only {count(needed, 'row')}.")
 
 

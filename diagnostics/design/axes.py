@@ -104,18 +104,25 @@ def _summarise(axis: Axis) -> _Summary:
     detached = (*_beyond_a_gap(ordered, values, 1), *_beyond_a_gap(ordered[::-1], values, -1))
     grid = sorted_quantiles(ordered, _GRID)
     cuts = np.unique(np.r_[grid[:-1], np.nextafter(grid[-1], -np.inf)])
-    slices = np.empty(len(values), dtype=np.uint8)
-    for start in range(0, len(slices), 2**14):
-        part = slice(start, start + 2**14)
-        np.add.reduce((values[part] > cuts[:, None]).view(np.uint8), axis=0, out=slices[part])
     sizes = np.diff(np.r_[0, np.searchsorted(ordered, cuts, side="right"), len(values)])
-    return _Summary(distinct, grid, knots, detached, cuts, slices, sizes)
+    return _Summary(distinct, grid, knots, detached, cuts, cuts_below(values, cuts), sizes)
+
+
+def cuts_below(values: Array, cuts: Array) -> Array:
+    """np.searchsorted(cuts, values). For a few dozen cuts, comparing with them all is several times quicker."""
+    counts = np.empty(len(values), dtype=np.min_scalar_type(len(cuts)))
+    for start in range(0, len(counts), 2**14):
+        part = slice(start, start + 2**14)
+        np.add.reduce((values[part] > cuts[:, None]).view(np.uint8), axis=0, dtype=counts.dtype, out=counts[part])
+    return counts
 
 
 def summarise_together(axes: tuple[Axis, ...]) -> None:
     """Does in threads what each axis would otherwise do when first asked."""
     waiting = [axis for axis in axes if axis.levels is None and "_summary" not in vars(axis)]
-    for axis, summary in zip(waiting, mapped(_summarise, waiting, len(axes[0].values) if axes else 0), strict=True):
+    for axis, summary in zip(
+        waiting, mapped(_summarise, waiting, sum(len(axis.values) for axis in waiting)), strict=True
+    ):
         vars(axis)["_summary"] = summary
 
 

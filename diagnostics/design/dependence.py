@@ -34,6 +34,16 @@ class Dependence:
     def take(self, rows: Array) -> "Dependence":
         return Dependence(*(None if codes is None else codes[rows] for codes in (self.cluster, self.time)))
 
+    def clusters_for(self, option: str) -> Array:
+        if self.cluster is None:
+            raise DiagnosticsError(f"{option} needs `cluster`.")
+        return self.cluster
+
+    def times_for(self, option: str) -> Array:
+        if self.time is None:
+            raise DiagnosticsError(f"{option} needs `order`.")
+        return self.time
+
     def renumbered(self) -> "Dependence":
         both = (self.cluster, self.time)
         return Dependence(*(None if codes is None else np.unique(codes, return_inverse=True)[1] for codes in both))

@@ -97,12 +97,14 @@ class Encoding:
         return distinct(names), tuple(Term(name, *term) for name, term in zip(term_names, terms, strict=True))
 
     def matrix(self, values: Mapping[Factor, Value], rows: int, width: int) -> Array:
-        matrix = np.ones((rows, width), order="F")
+        matrix = np.empty((rows, width), order="F")
         position = int(self.formula.intercept)
+        matrix[:, :position] = 1
         for _, coding in self._codings(values):
             parts = [_columns(values[factor], full) for factor, full in coding]
             for pieces in itertools.product(*reversed(parts)):
-                for piece in pieces:
+                matrix[:, position] = pieces[0]
+                for piece in pieces[1:]:
                     matrix[:, position] *= piece
                 position += 1
         return matrix

@@ -28,7 +28,7 @@ def screen(table: Table, candidates: Iterable[str], categorical: tuple[str, ...]
 
 
 def _reason(name: str, column: pd.Series, wanted: bool, alone: bool) -> str | None:
-    values = column.dropna() if column.hasnans else column
+    values = column.dropna() if column.array.isna().any() else column
     if values.empty:
         return "empty"
     if len(values) < (1 - MOST_MISSING) * len(column):

@@ -38,9 +38,10 @@ def curve_of(values: Array, knots: Array) -> Callable[[slice], Array]:
 
     def columns(rows: slice) -> Array:
         past = values[rows] - knots[:, None]
-        np.maximum(past, 0, out=past)
+        # Against a plain 0, NumPy's maximum is several times slower.
+        np.maximum(past, np.zeros(past.shape[1]), out=past)
         past *= past * past
-        return (recipe @ past).T
+        return np.dot(recipe, past).T
 
     return columns
 

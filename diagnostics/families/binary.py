@@ -79,7 +79,7 @@ class Logistic(Binary):
         return special.expit(eta)
 
     def log_mean(self, eta: Array) -> Array:
-        return np.minimum(eta, 0) - np.log1p(np.exp(-np.abs(eta)))
+        return np.clip(eta, -np.inf, 0) - np.log1p(np.exp(-np.abs(eta)))
 
     def link(self, mean: Array) -> Array:
         return special.logit(mean)

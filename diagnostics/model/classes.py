@@ -148,20 +148,15 @@ def joint_estimates(joint: JointFit, lost: int, spec: Spec, dependence: Dependen
     df: Any = np.inf
     method = "classical standard errors"
     if spec.covariance == "cluster":
-        if dependence.cluster is None:
-            raise DiagnosticsError("covariance='cluster' needs `cluster`.")
-        sums = group_sums(joint.row_scores(), dependence.cluster) @ root
+        sums = group_sums(joint.row_scores(), dependence.clusters_for("covariance='cluster'")) @ root
         root = root @ covariance.matrix_root(sums.T @ sums * len(sums) / (len(sums) - 1))
         df, method = len(sums) - 1, f"cluster-robust standard errors ({len(sums):,} clusters)"
     elif spec.covariance == "newey_west":
-        if dependence.time is None:
-            raise DiagnosticsError("covariance='newey_west' needs `order`.")
+        time = dependence.times_for("covariance='newey_west'")
         scores = joint.row_scores() @ root
-        lags = covariance.newey_west_lags(
-            joint.problem.family.derivatives(joint.problem.y, joint.eta)[0][:, 0], dependence.time
-        )
+        lags = covariance.newey_west_lags(joint.problem.family.derivatives(joint.problem.y, joint.eta)[0][:, 0], time)
         root, method = (
-            root @ covariance.long_run_root(scores, dependence.time, lags),
+            root @ covariance.long_run_root(scores, time, lags),
             f"Newey-West standard errors ({lags} lags)",
         )
     elif spec.covariance != "classical":

@@ -54,13 +54,12 @@ def least_absolute_deviations(fit: Fit) -> Estimates:
 
 def ar1(fit: Fit, dependence: Dependence) -> Estimates:
     """Generalised least squares with AR(1) errors (within clusters, if any), by maximum likelihood."""
-    if dependence.time is None:
-        raise DiagnosticsError("estimator='ar1' needs `order`.")
+    time = dependence.times_for("estimator='ar1'")
     cluster = np.zeros(len(fit.y), dtype=int) if dependence.cluster is None else dependence.cluster
-    order = np.lexsort((dependence.time, cluster))
+    order = np.lexsort((time, cluster))
     order = order[fit.active[order]]
     follows = np.r_[False, np.diff(cluster[order]) == 0]
-    if np.any(follows[1:] & (np.diff(dependence.time[order]) == 0)):
+    if np.any(follows[1:] & (np.diff(time[order]) == 0)):
         raise DiagnosticsError("estimator='ar1' needs one row at each time. Name the series with `cluster`.")
     data = np.column_stack([fit.whiten(fit.basis.matrix), fit.residuals])[order]
     now, before, first = data[follows], data[np.flatnonzero(follows) - 1], data[~follows]

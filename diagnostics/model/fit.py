@@ -16,6 +16,7 @@ from diagnostics.linalg import Basis, by_rows, orthonormalise, row_norms_squared
 # A row with more leverage than this fixes a coefficient by itself, and its residual says nothing.
 FULL_LEVERAGE = 1 - 1e-8
 MOST_ALTERNATIONS = 30
+SETS_AT_ONCE = 12
 
 
 @dataclass(frozen=True)
@@ -258,24 +259,26 @@ class Fit:
 
     def each_added(self, sets: Sequence[Callable[[slice], Array]]) -> list[tuple[Test, Array]]:
         """The same for several sets of columns, each given as a function of a block of rows, in one pass."""
-        ends = np.cumsum([0, *(columns(slice(1)).shape[1] for columns in sets)])
-        parts, q, residuals = [slice(*pair) for pair in pairwise(ends)], self.q, self.residuals
-        roots, widest = None if self.weights is None else np.sqrt(self.weights), np.diff(ends).max(initial=0)
+        widths = [columns(slice(1)).shape[1] for columns in sets]
+        ends, q, residuals, rank = np.cumsum([0, *widths]), self.q, self.residuals, self.rank
+        roots, together = None if self.weights is None else np.sqrt(self.weights), max(rank // 3, SETS_AT_ONCE)
 
         def moments(rows: slice) -> Array:
-            z = np.vstack([columns(rows).T for columns in sets])
-            if roots is not None:
-                z *= roots[rows]
-            found = np.zeros((len(z), self.rank + 1 + widest))
-            found[:, : self.rank], found[:, self.rank] = z @ q[rows], z @ residuals[rows]
-            for part in parts:
-                found[part, self.rank + 1 : self.rank + 1 + part.stop - part.start] = z[part] @ z[part].T
+            found = np.zeros((ends[-1], rank + 1 + max(widths)))
+            for first in range(0, len(sets), together):
+                edges = ends[first : first + together + 1]
+                z, some = np.empty((edges[-1] - edges[0], len(residuals[rows]))), found[edges[0] : edges[-1]]
+                for columns, (start, stop) in zip(sets[first:], pairwise(edges - edges[0]), strict=False):
+                    own = np.multiply(columns(rows).T, 1.0 if roots is None else roots[rows], out=z[start:stop])
+                    some[start:stop, rank + 1 : rank + 1 + len(own)] = np.vecdot(own[:, None], own)
+                some[:, :rank], some[:, rank] = z @ q[rows], np.dot(z, residuals[rows])
             return found
 
-        total = summed(moments, len(self.y), 1000) if sets else np.zeros((0, 0))
+        # Long blocks, since each set's few columns must be worth a thread's while.
+        total = summed(moments, len(self.y), max(rank // 4, 8)) if sets else np.zeros((0, 0))
         return [
-            self._added(own[:, : self.rank].T, own[:, self.rank], own[:, self.rank + 1 : self.rank + 1 + len(own)])
-            for own in (total[part] for part in parts)
+            self._added(own[:, :rank].T, own[:, rank], own[:, rank + 1 : rank + 1 + len(own)])
+            for own in (total[start:stop] for start, stop in pairwise(ends))
         ]
 
     def _added(self, overlap: Array, score: Array, gram: Array) -> tuple[Test, Array]:

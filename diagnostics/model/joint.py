@@ -9,7 +9,7 @@ from scipy import linalg
 from diagnostics.arrays import Array
 from diagnostics.design.layout import Layout
 from diagnostics.families.base import SeveralClasses
-from diagnostics.families.glm import LAST_STEP, likelihood_model, optimised
+from diagnostics.families.likelihood import Likelihood
 from diagnostics.linalg import Basis, orthonormalise, weighted_gram
 
 # The SD of the weak normal prior that keeps estimates finite, per SD of a predictor.
@@ -78,16 +78,13 @@ class JointFit:
         problem = JointProblem(x, y, family, layout, orthonormalise(x, None, True), penalised)
         null = family.null_predictors(y, layout.loadings.shape[1] + 1)
         start = np.einsum("mrq,m,r->q", problem.directions, null, problem.basis.matrix.sum(axis=0))
-        model = likelihood_model()(
-            problem.derivatives, lambda theta: problem.log_likelihood(theta) - theta @ problem.penalty @ theta / 2
+        likelihood = Likelihood(
+            lambda theta: problem.log_likelihood(theta) - theta @ problem.penalty @ theta / 2, problem.derivatives
         )
-        theta, converged = optimised(model, start, method="newton", maxiter=15, tol=LAST_STEP, ridge_factor=0)
-        if not converged or model.loglike(theta) < model.loglike(start) - 1e-6:
-            search = {"method": "minimize", "min_method": "trust-exact", "gtol": 1e-11, "max_trust_radius": 1e9}
-            theta = optimised(model, start, maxiter=MOST_ITERATIONS, **search)[0]
-            polished, converged = optimised(model, theta, method="newton", maxiter=3, tol=LAST_STEP, ridge_factor=0)
-            converged = converged and model.loglike(polished) >= model.loglike(theta) - 1e-6
-            theta = polished if converged else theta
+        theta, converged = likelihood.by_newton(start, 15)
+        if not converged or likelihood.value(theta) < likelihood.value(start) - 1e-6:
+            search = {"maxiter": MOST_ITERATIONS, "gtol": 1e-11, "max_trust_radius": 1e9}
+            theta, converged = likelihood.by_trust_region(start, **search)
         return cls(problem, theta, converged)
 
     @property

@@ -11,6 +11,7 @@ from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families.base import Family, Outcome, SeveralClasses, SingleIndex
+from diagnostics.linalg import rows_of
 from diagnostics.model import covariance, estimators, penalised
 from diagnostics.model.bootstrap import bootstrap
 from diagnostics.model.classes import joint_estimates, joint_separation
@@ -50,7 +51,7 @@ class Problem:
     def take(self, rows: Array) -> "Problem":
         offset, prior = (None if values is None else values[rows] for values in (self.offset, self.prior))
         positions = rows if self.rows is None else self.rows[rows]
-        x = np.take(self.x.T, rows, axis=1).T
+        x = rows_of(self.x, rows)
         return replace(
             self, x=x, y=self.y[rows], offset=offset, prior=prior, dependence=self.dependence.take(rows), rows=positions
         )
@@ -183,17 +184,15 @@ def _with_covariance(fit: Fit, spec: Spec, dependence: Dependence) -> Estimates:
         case "HC3":
             return Estimates.of_fit(fit, covariance.hc3(fit), fit.df_inference, "HC3 robust standard errors")
         case "cluster":
-            if dependence.cluster is None:
-                raise DiagnosticsError("covariance='cluster' needs `cluster`.")
-            clusters = int(dependence.cluster.max()) + 1
+            cluster = dependence.clusters_for("covariance='cluster'")
+            clusters = int(cluster.max()) + 1
             method = f"cluster-robust standard errors ({clusters:,} clusters)"
-            return Estimates.of_fit(fit, covariance.clustered(fit, dependence.cluster), clusters - 1, method)
+            return Estimates.of_fit(fit, covariance.clustered(fit, cluster), clusters - 1, method)
         case "newey_west":
-            if dependence.time is None:
-                raise DiagnosticsError("covariance='newey_west' needs `order`.")
-            lags = covariance.newey_west_lags(fit.residuals, dependence.time)
+            time = dependence.times_for("covariance='newey_west'")
+            lags = covariance.newey_west_lags(fit.residuals, time)
             method = f"Newey-West standard errors ({count(lags, 'lag')})"
-            root = covariance.newey_west(fit, dependence.time)
+            root = covariance.newey_west(fit, time)
             return Estimates.of_fit(fit, root, fit.df_inference, method, details={"lags": lags})
         case "bootstrap":
             return bootstrap(fit, dependence.cluster, spec.seed)

@@ -91,7 +91,7 @@ def fitted_axis(fit: Fit) -> Axis:
 
 def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spread:
     rows = fit.free
-    if rows.sum() < FEWEST_ROWS or not fit.is_usable:
+    if np.count_nonzero(rows) < FEWEST_ROWS or not fit.is_usable:
         return Spread((), (), None, 0.0)
     residuals = fit.adjusted_residuals
     sizes = np.where(rows, np.abs(residuals - np.median(residuals[rows])), 0.0)
@@ -125,13 +125,14 @@ def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spr
 
 def _bin(axis: Axis, rows: Array) -> tuple[Bins, Array, tuple[str, ...]]:
     """Each row's bin, and the bins' sizes and names. Small groups join a neighbour, or each other."""
-    n = int(rows.sum())
+    n = np.count_nonzero(rows)
     names: tuple[str, ...] = ()
     if axis.is_continuous:
         edges = np.linspace(0, 1, int(np.clip(n // 12, 2, 10)) + 1)[1:-1]
         edges = np.r_[0.025, edges, 0.975] if n >= 2000 else edges
         bins = axis.slices
-        ends = np.isin(axis.cuts, np.r_[axis.quantiles(edges), axis.cuts[[0, -1]]])
+        ends = (axis.cuts[:, None] == axis.quantiles(edges)).any(axis=1)
+        ends[[0, -1]] = True
         coarse = np.r_[0, np.cumsum(ends)]
         fine = np.bincount(bins[rows], minlength=len(coarse)) if n < len(rows) else axis.slice_sizes
         counts = np.bincount(coarse, fine)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
-from diagnostics.linalg import row_norms_squared
+from diagnostics.linalg import row_norms_squared, rows_of
 from diagnostics.model.fit import Fit
 from diagnostics.model.intervals import count_interval, prediction_interval
 from diagnostics.model.joint import JointFit
@@ -83,7 +83,7 @@ def regression(rows: Rows, fenced: bool = False) -> Learner:
         whole, fit, coefficients = _learnt(rows, train, fenced)
 
         def predict(test: Array) -> Predictions:
-            x = np.take(whole.x.T, test, axis=1).T
+            x = rows_of(whole.x, test)
             eta = whole.layout.predictors(x, coefficients, None if whole.offset is None else whole.offset[test])
             mean = whole.family.mean(eta)
             if (

@@ -1,0 +1,76 @@
+"""Maximises a likelihood with statsmodels' optimisers."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from diagnostics.arrays import Array
+
+# In an orthonormal basis a step is measured in about standard errors, and Newton's next would be its square.
+LAST_STEP = 1e-5
+
+
+@cache
+def _statsmodels_model() -> type:
+    from statsmodels.base.model import LikelihoodModel
+
+    class Given(LikelihoodModel):
+        def __init__(self, likelihood: "Likelihood") -> None:
+            super().__init__(np.zeros(1), np.ones((1, 1)), hasconst=False)
+            self._likelihood = likelihood
+            self._last: tuple[bytes, tuple[Array, Array]] | None = None
+
+        def _at(self, params: Array) -> tuple[Array, Array]:
+            if self._last is None or self._last[0] != params.tobytes():
+                self._last = params.tobytes(), self._likelihood.derivatives(params)
+            return self._last[1]
+
+        def loglike(self, params: Array) -> float:
+            return self._likelihood.value(params)
+
+        def score(self, params: Array) -> Array:
+            return self._at(params)[0]
+
+        def hessian(self, params: Array) -> Array:
+            return -self._at(params)[1]
+
+    return Given
+
+
+@dataclass(frozen=True)
+class Likelihood:
+    value: Callable[[Array], float]
+    derivatives: Callable[[Array], tuple[Array, Array]]
+    """The score and the information, from one function so that they share their work."""
+
+    def _searched(self, start: Array, **options: Any) -> Array | None:
+        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+            try:
+                end = _statsmodels_model()(self).fit(start, disp=False, skip_hessian=True, **options).params
+            except (np.linalg.LinAlgError, ValueError):
+                return None
+        return end if np.isfinite(end).all() else None
+
+    def by_newton(self, start: Array, iterations: int) -> tuple[Array, bool]:
+        """Where Newton's method ends, and whether it converged."""
+        path = [start]
+        # The full output would cost one more pass over the rows, and the path tells as much.
+        options = {"tol": LAST_STEP, "ridge_factor": 0, "full_output": False, "callback": path.append}
+        end = self._searched(start, method="newton", maxiter=iterations, **options)
+        return (start, False) if end is None else (end, len(path) <= iterations)
+
+    def by_trust_region(self, start: Array, **options: Any) -> tuple[Array, bool]:
+        """For where Newton's method overshoots, which this cannot. Newton's last steps then prove convergence."""
+        end = self._searched(start, method="minimize", min_method="trust-exact", **options)
+        end = start if end is None else end
+        polished, converged = self.by_newton(end, 3)
+        height = self.value(end)
+        return (
+            (polished, True)
+            if converged and self.value(polished) >= height - 1e-6 - 1e-12 * abs(height)
+            else (end, False)
+        )
