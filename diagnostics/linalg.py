@@ -44,6 +44,13 @@ def by_rows(function: Callable[[slice], Array], rows: int, width: int, read: int
     return matrix
 
 
+def elementwise(function: Callable[..., Array], *columns: Array) -> Array:
+    """function(*columns). In blocks its temporaries stay in the cache, where long ones would each be new memory."""
+    if len(columns[0]) <= BLOCK_CELLS:
+        return function(*columns)
+    return by_rows(lambda rows: function(*(each[rows] for each in columns))[:, None], len(columns[0]), 1, 4)[:, 0]
+
+
 def rows_of(x: Array, rows: Array) -> Array:
     """x[rows], with contiguous columns."""
     return np.take(x.T, rows, axis=1).T
@@ -88,7 +95,7 @@ def score_and_information(
 
 
 def row_norms_squared(x: Array) -> Array:
-    return np.einsum("ij,ij->i", x, x)
+    return elementwise(lambda block: np.einsum("ij,ij->i", block, block), x)
 
 
 @dataclass(frozen=True, eq=False)

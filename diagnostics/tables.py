@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import special
 
 from diagnostics.arrays import Array
-from diagnostics.checks import influence
+from diagnostics.checks.deletions import Deletions
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model.classes import ClassModel
 from diagnostics.model.core import Model
@@ -66,9 +66,9 @@ def observations(model: Model) -> pd.DataFrame:
         columns = {"observed": y, "fitted": fitted, "residual": y - fitted}
         usable = not (model.diverged and model.diverged.complete)
         with np.errstate(divide="ignore", invalid="ignore"):
-            columns["studentised_residual"] = influence.studentised_residuals(fit) if usable else np.nan
+            columns["studentised_residual"] = Deletions(fit).studentised_residuals if usable else np.nan
             columns["leverage"] = np.where(fit.active, fit.leverage, np.nan) if usable else np.nan
-            columns["cooks_distance"] = influence.cooks_distance(fit) if usable else np.nan
+            columns["cooks_distance"] = Deletions(fit).cooks_distance if usable else np.nan
     if (randomised := quantile_residuals(model)) is not None:
         columns["quantile_residual"] = randomised
     table = pd.DataFrame(columns).set_axis(model.sample.frame.index)
@@ -107,7 +107,7 @@ def dfbetas(model: Model) -> pd.DataFrame:
         changes = model.joint.row_scores() @ root @ (model.joint.problem.transform @ root).T
         values[:, model.joint.problem.kept] = changes / np.linalg.norm(model.joint.problem.transform @ root, axis=1)
     elif model.fit.is_usable:
-        values[:, model.fit.basis.kept] = influence.dfbetas(model.fit)
+        values[:, model.fit.basis.kept] = Deletions(model.fit).dfbetas
     values[:, np.isnan(model.estimates.estimate)] = np.nan
     return pd.DataFrame(values, index=model.sample.frame.index, columns=list(model.layout.names))
 

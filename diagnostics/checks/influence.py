@@ -11,8 +11,8 @@ from diagnostics.arrays import Array
 from diagnostics.checks.base import Proposal, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import changed_significance, shown
+from diagnostics.checks.deletions import Deletions
 from diagnostics.checks.outliers import HARMFUL_SHIFT, shifts_from, slopes_only
-from diagnostics.linalg import by_rows, times
 from diagnostics.model.fit import Fit
 from diagnostics.wording import agree, capitalised, count, fixed, number, p_is, rows_named
 
@@ -24,69 +24,13 @@ LISTED_ROWS = 10
 LARGEST_ROBUST_FIT = 2_000_000
 
 
-def _deletion_residuals(fit: Fit) -> Array:
-    """As R's influence(): deviance residuals, which for least squares are the ordinary ones."""
-    if fit.family.has_scale:
-        return fit.residuals
-    return np.sign(fit.residuals) * np.sqrt(fit.family.unit_deviance(fit.y, fit.eta))
-
-
-def _deleted_sigma(fit: Fit) -> Array:
-    left = np.fmax(fit.deviance - _deletion_residuals(fit) ** 2 / _unexplained(fit), fit.deviance * 1e-15)
-    return np.sqrt(left / max(fit.df_resid - 1, 1))
-
-
-def _unexplained(fit: Fit) -> Array:
-    """1 − leverage, and NaN where deletion measures have no meaning."""
-    return np.where(fit.free & (not fit.is_exact), 1 - fit.leverage, np.nan)
-
-
-def cooks_distance(fit: Fit) -> Array:
-    return (fit.residuals / _unexplained(fit)) ** 2 * fit.leverage / (fit.scale * fit.rank)
-
-
-def studentised_residuals(fit: Fit) -> Array:
-    """As R's rstudent, with Williams's approximation for generalised linear models."""
-    if fit.family.has_scale:
-        return fit.residuals / (_deleted_sigma(fit) * np.sqrt(_unexplained(fit)))
-    deviance = _deletion_residuals(fit)
-    return np.sign(deviance) * np.sqrt(deviance**2 + fit.leverage * fit.residuals**2 / _unexplained(fit))
-
-
-def _dfbetas_parts(fit: Fit) -> tuple[Array, Array]:
-    """A factor for each row, and what turns its row of `q` into a move of each kept coefficient."""
-    factors = _deletion_residuals(fit) / (_unexplained(fit) * _deleted_sigma(fit))
-    return factors, (fit.root / fit.unscaled_errors[fit.basis.kept, None]).T
-
-
-def dfbetas(fit: Fit) -> Array:
-    """How far each row moves each kept coefficient, in standard errors.
-
-    For generalised linear models this is R's one-step approximation.
-    """
-    factors, directions = _dfbetas_parts(fit)
-    return times(fit.q, directions) * factors[:, None]
-
-
-def largest_dfbetas(case: Case) -> Array:
-    """For each row, its largest absolute DFBETAS among the slopes."""
-    fit, q = case.fit, case.fit.q
-    factors, directions = _dfbetas_parts(fit)
-    directions = directions[:, slopes_only(fit, shown(case.model))[fit.basis.kept] > 0]
-
-    def largest(rows: slice) -> Array:
-        moves = times(q[rows], directions)
-        return np.abs(moves, out=moves).max(axis=1, initial=0, keepdims=True)
-
-    return by_rows(largest, len(q), 1, fit.rank)[:, 0] * np.abs(factors)
-
-
 def examine(case: Case) -> Verdict:
     if case.without_residuals:
         return skipped(case.without_residuals)
     fit, model = case.fit, case.model
-    cook, student = cooks_distance(fit), studentised_residuals(fit)
-    moves = np.nan_to_num(largest_dfbetas(case))
+    deletions = Deletions(fit)
+    cook, student = deletions.cooks_distance, deletions.studentised_residuals
+    moves = np.nan_to_num(deletions.largest_dfbetas(shown(model)), copy=False)
     group = case.group
     rows = group.rows if group and group.harmful else np.zeros(0, dtype=int)
     verdict = partial(

@@ -10,7 +10,7 @@ from diagnostics.arrays import Array
 from diagnostics.checks.base import ALARM_P
 from diagnostics.design.axes import Axis
 from diagnostics.families.counts import Counts
-from diagnostics.linalg import rows_of
+from diagnostics.linalg import row_norms_squared, rows_of
 from diagnostics.model.fit import Fit
 
 LARGEST_GROUP_SHARE = 0.1
@@ -196,7 +196,7 @@ def _improbable_rows(fit: Fit) -> tuple[Array, float]:
     """
     nothing = np.zeros(0, dtype=int), 0.0
     share = max(3, int(fit.n * LARGEST_GROUP_SHARE / 2))
-    remote = np.einsum("ij,ij->i", fit.basis.matrix, fit.basis.matrix) * fit.free
+    remote = row_norms_squared(fit.basis.matrix) * fit.free
     held = _either(_top(remote, min(share, fit.n // 4)), _top(np.abs(fit.eta) * fit.free, min(share, fit.n // 4)))
     q = rows_of(fit.q, held)
     step = np.linalg.solve(np.eye(fit.rank) * (1 + 1e-9) - q.T @ q, q.T @ fit.residuals[held])
@@ -233,7 +233,7 @@ def _improbable_counts(fit: Fit) -> tuple[Array, float]:
     """Counts that lie too far into a tail of what the other rows predict, and the log p-value."""
     assert isinstance(fit.family, Counts)
     share = max(2, min(fit.n // 25, 200))
-    deviance = fit.family.unit_deviance(fit.y, fit.eta) * fit.free / np.maximum(1 - fit.leverage, 1e-8)
+    deviance = fit.unit_deviances * fit.free / np.maximum(1 - fit.leverage, 1e-8)
     # The first round may trim sound rows and so understate the dispersion; the second sets aside only those it found.
     held, log_p = _either(_top(deviance, share), _top(deviance * fit.leverage, share)), 0.0
     for _ in range(2):

@@ -12,6 +12,7 @@ from diagnostics.design.expressions import Labels, Value
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families.base import COMMON_CHECKS, Coding, Outcome
 from diagnostics.families.glm import GeneralisedLinear, glm_results
+from diagnostics.linalg import elementwise
 from diagnostics.wording import listing, quoted
 
 YES_LABELS = ("1", "true", "yes", "y")
@@ -52,7 +53,7 @@ class Binary(GeneralisedLinear):
         return -2 * self.log_mean((2 * y - 1) * eta)
 
     def log_likelihood(self, y: Array, eta: Array, weights: Array | None) -> float:
-        return -float(self.unit_deviance(y, eta).sum()) / 2
+        return -float(elementwise(self.unit_deviance, y, eta).sum()) / 2
 
     def sides(self, y: Array) -> Array:
         return 2 * y - 1

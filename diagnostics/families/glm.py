@@ -9,7 +9,7 @@ import pandas as pd
 from diagnostics.arrays import Array
 from diagnostics.families.base import SingleIndex
 from diagnostics.families.likelihood import Likelihood
-from diagnostics.linalg import score_and_information
+from diagnostics.linalg import elementwise, score_and_information
 
 MOST_ITERATIONS = 25
 
@@ -41,7 +41,7 @@ class GeneralisedLinear(SingleIndex):
             return np.where(counted, first * weights[rows], 0), np.where(counted, second * weights[rows], 0)
 
         def value(gamma: Array) -> float:
-            deviances = self.unit_deviance(y, basis @ gamma + shift)
+            deviances = elementwise(lambda own, x, more: self.unit_deviance(own, x @ gamma + more), y, basis, shift)
             return -float(deviances.sum() if weights is None else weights @ np.where(weights > 0, deviances, 0)) / 2
 
         likelihood = Likelihood(value, lambda gamma: score_and_information(basis, gamma, by_row))

@@ -6,9 +6,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from scipy import special
 
-from diagnostics.checks import goodness_of_fit, independence, influence
+from diagnostics.checks import goodness_of_fit, independence
 from diagnostics.checks.base import ALARM_P
 from diagnostics.checks.case import Case
+from diagnostics.checks.consequences import shown
+from diagnostics.checks.deletions import Deletions
 from diagnostics.checks.normality import raw_shape
 from diagnostics.checks.outliers import HARMFUL_SHIFT
 from diagnostics.design.axes import Axis
@@ -120,20 +122,20 @@ def _mark(case: Case, ax: Axes, x: np.ndarray, y: np.ndarray, leading: int) -> N
 
 def leverage_plot(case: Case, ax: Axes) -> None:
     fit = case.fit
-    student = np.clip(np.where(fit.active, np.nan_to_num(influence.studentised_residuals(fit)), np.nan), -1e3, 1e3)
+    student = np.clip(np.where(fit.active, np.nan_to_num(Deletions(fit).studentised_residuals), np.nan), -1e3, 1e3)
     _mark(
         case,
         ax,
         fit.leverage,
         student,
-        int(np.where(fit.active, np.nan_to_num(influence.cooks_distance(fit), nan=np.inf), 0).argmax()),
+        int(np.where(fit.active, np.nan_to_num(Deletions(fit).cooks_distance, nan=np.inf), 0).argmax()),
     )
     style.reference(ax, y=0)
     style.label_axes(ax, "Leverage", "Studentised residual")
 
 
 def dfbetas_plot(case: Case, ax: Axes) -> None:
-    moves = np.minimum(np.nan_to_num(influence.largest_dfbetas(case)), 1e3)
+    moves = np.minimum(np.nan_to_num(Deletions(case.fit).largest_dfbetas(shown(case.model))), 1e3)
     _mark(case, ax, np.arange(1.0, len(moves) + 1), moves, int(moves.argmax()))
     style.reference(ax, y=HARMFUL_SHIFT)
     style.label_axes(ax, "Position among the rows used", "Largest |DFBETAS|")

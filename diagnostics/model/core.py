@@ -12,7 +12,7 @@ from diagnostics.design.formula import Formula
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
 from diagnostics.families.base import Family, Outcome
-from diagnostics.linalg import aliasing
+from diagnostics.linalg import aliasing, elementwise
 from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit, Test
 from diagnostics.model.sample import Sample
@@ -113,7 +113,7 @@ class Model:
 
     @cached_property
     def null_deviance(self) -> float:
-        deviances = self.whole.family.unit_deviance(self.outcome.y, self._null_eta)
+        deviances = elementwise(self.whole.family.unit_deviance, self.outcome.y, self._null_eta)
         return float(deviances.sum() if self.whole.prior is None else self.whole.prior @ deviances)
 
     @property

@@ -11,7 +11,16 @@ from scipy import linalg
 from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.families.base import SingleIndex
-from diagnostics.linalg import Basis, by_rows, orthonormalise, row_norms_squared, summed, times, weighted_gram
+from diagnostics.linalg import (
+    Basis,
+    by_rows,
+    elementwise,
+    orthonormalise,
+    row_norms_squared,
+    summed,
+    times,
+    weighted_gram,
+)
 
 # A row with more leverage than this fixes a coefficient by itself, and its residual says nothing.
 FULL_LEVERAGE = 1 - 1e-8
@@ -129,14 +138,14 @@ class Fit:
 
     @cached_property
     def mean(self) -> Array:
-        return self.family.mean(self.eta)
+        return elementwise(self.family.mean, self.eta)
 
     @cached_property
     def weights(self) -> Array | None:
-        working = self.family.working_weights(self.eta)
-        if working is None or self.prior is None:
-            return self.prior if working is None else working
-        return working * self.prior
+        if self.family.working_weights(self.eta[:1]) is None:
+            return self.prior
+        working = elementwise(lambda eta: np.asarray(self.family.working_weights(eta)), self.eta)
+        return working if self.prior is None else working * self.prior
 
     @property
     def total_weight(self) -> float:
@@ -148,12 +157,16 @@ class Fit:
     @cached_property
     def residuals(self) -> Array:
         """Pearson residuals, which have equal variance under the model."""
-        residuals = self.family.pearson(self.y, self.eta)
+        residuals = elementwise(self.family.pearson, self.y, self.eta)
         return residuals if self.prior is None else residuals * np.sqrt(self.prior)
+
+    @property
+    def unit_deviances(self) -> Array:
+        return elementwise(self.family.unit_deviance, self.y, self.eta)
 
     @cached_property
     def deviance(self) -> float:
-        deviances = self.family.unit_deviance(self.y, self.eta)
+        deviances = self.unit_deviances
         return float(deviances.sum() if self.prior is None else self.prior @ deviances)
 
     @property
@@ -211,7 +224,12 @@ class Fit:
     @cached_property
     def adjusted_residuals(self) -> Array:
         """Residuals divided by √(1 − leverage); 0 where a row fits itself."""
-        return np.where(self.free, self.residuals / np.sqrt(np.maximum(1 - self.leverage, 1e-16)), 0.0)
+        return elementwise(
+            lambda free, residuals, leverage: np.where(free, residuals / np.sqrt((1 - leverage).clip(1e-16, 1)), 0.0),
+            self.free,
+            self.residuals,
+            self.leverage,
+        )
 
     def spread_out(self, values: Array) -> Array:
         """Values for the kept columns, placed among all the columns; NaN for aliased ones."""
