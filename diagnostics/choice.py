@@ -1,5 +1,6 @@
 """What a stepwise selection or a penalty did, and how sure that is."""
 
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any
@@ -7,13 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from diagnostics.arrays import Array
 from diagnostics.display import Displayed
 from diagnostics.model.core import Model
 from diagnostics.model.penalised import Tuned
 from diagnostics.model.selection import AFTER_SELECTION, search
 from diagnostics.prediction.rows import Rows
 from diagnostics.prediction.splits import resamples
-from diagnostics.progress import track
+from diagnostics.processes import shared_out
 from diagnostics.threads import one_blas_thread
 from diagnostics.wording import count, listing, number
 
@@ -37,13 +39,17 @@ class Selection(Displayed):
         """For each candidate term, whether it was chosen, and the share of bootstrap resamples that choose it."""
         model, rows = self._model, Rows.of(self._model)
         slow = model.spec.select == "cv" or rows.problem.x.size > (1e7 if model.family.has_scale else 2e5)
-        terms, chosen = rows.design.terms, []
-        for sample in track(
-            resamples(rows, RESAMPLES_IF_SLOW if slow else RESAMPLES, model.spec.seed), "Repeating the selection"
-        ):
-            if np.ptp(rows.y[sample]) > 0:
-                found = search(rows.problem.take(sample), model.spec).terms
-                chosen.append([term in found for term in terms])
+        terms = rows.design.terms
+
+        def choice(draw: Callable[[], Array]) -> list[bool] | None:
+            if np.ptp(rows.y[sample := draw()]) == 0:
+                return None
+            found = set(search(rows.problem.take(sample), model.spec).terms)
+            return [term in found for term in terms]
+
+        draws = resamples(rows, RESAMPLES_IF_SLOW if slow else RESAMPLES, model.spec.seed)
+        choices = shared_out(choice, draws, "Repeating the selection", rows.problem.x.size)
+        chosen = [each for each in choices if each is not None]
         table = {
             "chosen": [term.factors in model.formula.terms for term in terms],
             "share_of_resamples": np.mean(chosen, axis=0),

@@ -20,10 +20,11 @@ from diagnostics.model.core import Model
 from diagnostics.model.fit import Test
 from diagnostics.prediction import learners, splits
 from diagnostics.prediction.metrics import Metric
-from diagnostics.prediction.performance import main_loss
+from diagnostics.prediction.performance import Outcomes, main_loss
 from diagnostics.prediction.rows import Learner, Predictions, Predictor, Rows
 from diagnostics.prediction.sentences import LOSS_NAMES
-from diagnostics.prediction.validation import run
+from diagnostics.prediction.validation import tested_on
+from diagnostics.progress import track
 from diagnostics.result import Result
 from diagnostics.threads import one_blas_thread
 from diagnostics.wording import count, fixed, listing, percent, quoted
@@ -208,7 +209,8 @@ class Comparison(Displayed):
         first = max(every.values(), key=lambda rows: rows.dependence.blocks is not None)
         scheme, losses = splits.cross_validation(first, None, first.model.spec.seed), {}
         for name, rows in every.items():
-            tested = run(rows, _on_raw_scale(rows, learners.own(rows)), scheme, with_training=False)[0]
+            learner = _on_raw_scale(rows, learners.own(rows))
+            tested = Outcomes.joined([tested_on(rows, learner, *pair) for pair in track(scheme.pairs, "Validating")])
             transformed = _transform(rows.model)
             tested = replace(tested, y=transformed[0][tested.positions]) if transformed else tested
             metric, losses[name] = main_loss(rows.model, tested.y, tested.predicted)

@@ -98,6 +98,20 @@ def row_norms_squared(x: Array) -> Array:
     return elementwise(lambda block: np.einsum("ij,ij->i", block, block), x)
 
 
+def row_norms(x: Array) -> Array:
+    """Without overflow or underflow, whatever the units."""
+    with np.errstate(over="ignore"):
+        norms = np.sqrt(row_norms_squared(x))
+    doubtful = ~((norms > 1e-140) & (norms < 1e140))
+    norms[doubtful] = np.hypot.reduce(x[doubtful], axis=1, initial=0)
+    return norms
+
+
+def squared_norms_of_product(x: Array, matrix: Array) -> Array:
+    """Of each row of x @ matrix, which is never held whole."""
+    return by_rows(lambda rows: row_norms_squared(times(x[rows], matrix))[:, None], len(x), 1, x.shape[1])[:, 0]
+
+
 @dataclass(frozen=True, eq=False)
 class Basis:
     """Columns that span the same space as a design's and are orthonormal under its weights."""
@@ -128,7 +142,7 @@ def orthonormalise(x: Array, weights: Array | None, intercept: bool) -> Basis:
         centred = reduce(lambda first, second: _triangle(np.vstack([first, second])), parts)
     triangle = centred + np.outer(centred[:, 0], centre)
     # Rounding error is relative to the length of a column before centring.
-    kept, factor = _independent_columns(centred, np.hypot.reduce(triangle, axis=0))
+    kept, factor = _independent_columns(centred, row_norms(triangle.T))
     if len(kept) == 0:
         return Basis(np.zeros((count, 0)), factor, kept, triangle)
     transform = linalg.solve_triangular(factor, np.eye(len(kept)))
@@ -176,7 +190,7 @@ def _independent_columns(triangle: Array, lengths: Array) -> tuple[Array, Array]
 
 def aliasing(basis: Basis) -> dict[int, Array]:
     """For each aliased column, the kept columns that it is a combination of."""
-    lengths = np.hypot.reduce(basis.triangle, axis=0)
+    lengths = row_norms(basis.triangle.T)
     scaled = basis.triangle / np.where(lengths > 0, lengths, 1)
     dropped = np.setdiff1d(np.arange(len(lengths)), basis.kept)
     if len(basis.kept) == 0 or len(dropped) == 0:

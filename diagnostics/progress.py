@@ -1,5 +1,6 @@
 """Progress of long work. Computing code reports it here; it shows only inside `shown()`."""
 
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,20 +14,25 @@ _display: ContextVar[Any] = ContextVar("display", default=None)
 
 
 def track(items: Sequence[T], description: str) -> Iterator[T]:
-    display, task, started = _display.get(), None, monotonic()
+    display, task, started, drawn = _display.get(), None, monotonic(), -math.inf
     try:
         for done, item in enumerate(items):
             if display is not None and task is None and monotonic() - started > PATIENCE_SECONDS:
                 display.start()
                 task = display.add_task(description, total=len(items))
-            if task is not None:
-                display.update(task, completed=done)
+            if task is not None and monotonic() - drawn > 0.1:
+                display.update(task, completed=done, refresh=True)
+                drawn = monotonic()
             yield item
     finally:
         if task is not None:
             display.remove_task(task)
             if not display.tasks:
                 display.stop()
+
+
+def hide() -> None:
+    _display.set(None)
 
 
 @contextmanager
@@ -36,7 +42,8 @@ def shown() -> Iterator[None]:
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    token = _display.set(Progress(console=console, transient=True) if console.is_terminal else None)
+    # Refreshing by itself would take a thread, beside which no work could be shared among processes.
+    token = _display.set(Progress(console=console, transient=True, auto_refresh=False) if console.is_terminal else None)
     try:
         yield
     finally:

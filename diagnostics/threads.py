@@ -5,10 +5,7 @@ threads depends on their number in its last digits. Work that is split here is a
 """
 
 import os
-import signal
-import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -35,14 +32,18 @@ def _pool(_process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(cores(), "diagnostics")
 
 
-def mapped(function: Callable[[T], R], items: Iterable[T], cells: int) -> list[R]:
-    """`function` on each item, in threads if the work spans enough `cells`."""
-    if cells < WORTH_A_THREAD or cores() == 1 or threading.current_thread().name.startswith("diagnostics"):
-        return list(map(function, items))
+def in_threads(function: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    if cores() == 1 or threading.current_thread().name.startswith("diagnostics"):
+        return map(function, items)
     import numpy as np
 
     settings: Any = np.geterr()
-    return list(_pool(os.getpid()).map(lambda item: np.errstate(**settings)(function)(item), items))
+    return _pool(os.getpid()).map(lambda item: np.errstate(**settings)(function)(item), items)
+
+
+def mapped(function: Callable[[T], R], items: Iterable[T], cells: int) -> list[R]:
+    """`function` on each item, in threads if the work spans enough `cells`."""
+    return list((map if cells < WORTH_A_THREAD else in_threads)(function, items))
 
 
 @cache
@@ -59,31 +60,16 @@ def one_blas_thread() -> Iterator[None]:
         yield
 
 
-_forked: list[Callable[[Any], Any]] = []
+@cache
+def _openmp() -> Any:
+    import sklearn  # noqa: F401 - its OpenMP must be loaded to be found
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController().select(user_api="openmp")
 
 
-def _call_forked(item: Any) -> Any:
-    return _forked[-1](item)
-
-
-def forked(function: Callable[[T], R], items: list[T], processes: int) -> list[R]:
-    """`function` on each item, in copies of this process, for work that holds the interpreter's lock.
-
-    Only on Linux, and only while no foreign thread runs (as one does in a notebook), is a fork safe.
-    """
-    foreign = [thread for thread in threading.enumerate()[1:] if not thread.name.startswith("diagnostics")]
-    if sys.platform != "linux" or foreign or min(processes, len(items) // 4) < 2:
-        return list(map(function, items))
-    import multiprocessing
-    from concurrent.futures import ProcessPoolExecutor
-
-    _forked.append(function)
-    pool = ProcessPoolExecutor(
-        processes, multiprocessing.get_context("fork"), signal.signal, (signal.SIGINT, signal.SIG_IGN)
-    )
-    try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return list(pool.map(_call_forked, items))
-    finally:
-        pool.shutdown(cancel_futures=True)
-        _forked.pop()
+@contextmanager
+def one_openmp_thread() -> Iterator[None]:
+    """For the calling thread. How scikit-learn breaks ties among neighbours depends on the number of its threads."""
+    with _openmp().limit(limits=1):
+        yield

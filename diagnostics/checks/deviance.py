@@ -1,51 +1,62 @@
 """Deviance: does the model explain more than chance, and which terms earn their place?"""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
+from diagnostics.arrays import Array
 from diagnostics.checks.base import NOTE_P, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.design.encoding import Term
+from diagnostics.linalg import row_norms
 from diagnostics.model.building import problem_of
+from diagnostics.model.classes import ClassModel
 from diagnostics.model.core import Model
-from diagnostics.model.fit import Fit, Test
-from diagnostics.progress import track
+from diagnostics.model.fit import Test
+from diagnostics.model.joint import JointFit
+from diagnostics.model.submodels import Submodels
+from diagnostics.processes import shared_out
 from diagnostics.wording import fixed, p_is, percent
 
-
-def _by_fixed_information(fit: Fit, term: Term) -> float | None:
-    """The deviance without a term, by steps that reuse the full fit's information; None if they are too slow."""
-    barred = np.linalg.qr(fit.root[term.columns].T)[0]
-    steps, position = fit.rotation, fit.whitened_coefficients.copy()
-    position -= barred @ (barred.T @ position)
-    before = np.inf
-    while True:
-        eta = fit.basis.matrix @ (steps @ position) + (0 if fit.offset is None else fit.offset)
-        step = steps.T @ (fit.family.score(fit.y, eta) @ fit.basis.matrix)
-        step -= barred @ (barred.T @ step)
-        # The squared length of the step is about the deviance still to be gained.
-        left = float(step @ step)
-        if left < 1e-8:
-            return float(fit.family.unit_deviance(fit.y, eta).sum()) - left
-        if not left < before / 8:
-            return None
-        position, before = position + step, left
+# Terms whose models are fitted together.
+AT_ONCE = 64
 
 
-def _without(model: Model, term: Term) -> tuple[float, int]:
+def _by_fixed_information(model: Model, terms: list[Term]) -> dict[Term, float]:
+    """The deviance without each term, for those that need no fit of their own."""
+    if model.aliased or model.separation or model.family.has_scale or not terms:
+        return {}
+    fit = model.joint if isinstance(model, ClassModel) else model.whole
+    if isinstance(fit, JointFit) and (fit.problem.penalised or not fit.is_finite):
+        return {}
+    submodels, found = Submodels.of(fit), dict[Term, float]()
+    for first in range(0, len(terms), AT_ONCE):
+        some = terms[first : first + AT_ONCE]
+        barred = [np.linalg.qr(submodels.root[model.layout.of_columns(term.columns)].T)[0] for term in some]
+
+        def confine(vectors: Array, which: Array, barred: list[Array] = barred) -> Array:
+            return np.array(
+                [vector - barred[k] @ (vector @ barred[k]) for vector, k in zip(vectors, which, strict=True)]
+            )
+
+        found |= zip(some, submodels.fitted(submodels.centre, len(some), confine)[0], strict=True)
+    return {term: float(deviance) for term, deviance in found.items() if np.isfinite(deviance)}
+
+
+def _without(model: Model, known: dict[Term, float], term: Term) -> tuple[float, int]:
     """The deviance and the rank of the model without a term."""
+    if term in known:
+        return known[term], model.rank - len(model.layout.of_columns(term.columns))
     whole = model.whole
     others = np.delete(np.arange(whole.x.shape[1]), term.columns)
     if model.family.has_scale and not model.aliased:
         own = whole.root[term.columns]
-        lengths = np.hypot.reduce(own, axis=1)
+        lengths = row_norms(own)
         removed = np.linalg.lstsq(own / lengths[:, None], whole.coefficients[term.columns] / lengths)[0]
         return whole.deviance + float(removed @ removed), whole.rank - len(own)
-    plain = not (model.parts or model.aliased or model.separation or model.family.has_scale)
-    if plain and (deviance := _by_fixed_information(whole, term)) is not None:
-        return deviance, whole.rank - len(term.columns)
     if model.parts:
-        joint = problem_of(model).only(others.tolist()).fit()
+        joint = problem_of(model).narrowed(others.tolist()).fit()
         return joint.deviance, joint.rank
     if len(others) == 0:
         return model.null_deviance, 0
@@ -56,10 +67,11 @@ def _without(model: Model, term: Term) -> tuple[float, int]:
 
 def drop_one(model: Model) -> pd.DataFrame:
     """As R's drop1: each term that no interaction contains, dropped in turn."""
-    terms = [t for t in model.design.terms if not any(set(t.factors) < set(o.factors) for o in model.design.terms)]
+    products = [set(term.factors) for term in model.design.terms if len(term.factors) > 1]
+    terms = [term for term in model.design.terms if not any(set(term.factors) < other for other in products)]
+    without = partial(_without, model, _by_fixed_information(model, terms))
     rows = []
-    for term in track(terms, "Dropping each term"):
-        deviance, rank = _without(model, term)
+    for deviance, rank in shared_out(without, terms, "Dropping each term", model.design.x.size):
         test = Test(max(deviance - model.deviance, 0) / model.scale, model.rank - rank, model.df_inference)
         criteria = model.criteria(deviance, rank)
         rows.append(

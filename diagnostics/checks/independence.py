@@ -15,6 +15,7 @@ from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, WORST_FIRST, P
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import effect_on_errors, error_table
 from diagnostics.design.dependence import Dependence, group_sums
+from diagnostics.linalg import row_norms
 from diagnostics.model import covariance
 from diagnostics.model.fit import Fit, Test
 from diagnostics.wording import count, fixed, p_is, percent
@@ -225,9 +226,7 @@ def _within_groups(case: Case, groups: Array, name: str) -> Verdict:
     if model.spec.trials and not model.spec.cluster:
         name, subject = "row", f"The proportions vary more than independent trials would ({seen})"
     if not (p < ALARM_P and ratio >= WARN_ERROR_RATIO) and (slopes_p := _related_scores(clean, groups)) < ALARM_P:
-        against_hc3 = covariance.errors_of(covariance.clustered(clean, groups)) / covariance.errors_of(
-            covariance.hc3(clean)
-        )
+        against_hc3 = row_norms(covariance.clustered(clean, groups)) / row_norms(covariance.hc3(clean))
         p, ratio = slopes_p, float(against_hc3.max())
         subject = f"The slopes differ between values of {name} ({p_is(p)})"
     if p < ALARM_P and ratio >= WARN_ERROR_RATIO:

@@ -12,6 +12,7 @@ from diagnostics.arrays import Array
 from diagnostics.checks.base import RIDGE, Proposal, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.design.encoding import Term
+from diagnostics.linalg import row_norms
 from diagnostics.model.core import Model
 from diagnostics.wording import agree, count, fixed, listing, number
 
@@ -43,7 +44,7 @@ class Inflation:
         position = {int(column): k for k, column in enumerate(basis.kept[first:])}
         columns = {term: [position[c] for c in term.columns if c in position] for term in model.design.terms}
         self.columns = {term: own for term, own in columns.items() if own}
-        self.root = root[first:] / np.hypot.reduce(root[first:], axis=1, initial=0)[:, None]
+        self.root = root[first:] / row_norms(root[first:])[:, None]
         # Its columns have the inner products of the weighted, centred design's.
         triangle = np.asarray(np.linalg.qr(self.root.T, mode="r"))
         self.design = linalg.solve_triangular(triangle, np.eye(len(triangle))).T if len(triangle) else triangle
@@ -66,7 +67,7 @@ class Inflation:
 def condition_indices(model: Model) -> Array:
     """Belsley's indices: of the design with unit-length columns, intercept included."""
     columns = model.whole.basis.triangle[:, model.whole.basis.kept]
-    singular = linalg.svdvals(columns / np.hypot.reduce(columns, axis=0))
+    singular = linalg.svdvals(columns / row_norms(columns.T))
     return singular[0] / singular
 
 
@@ -120,7 +121,7 @@ class Collinearity:
 
 def _unit(columns: Array) -> Array:
     centred = columns - columns.mean(axis=0)
-    return centred / np.maximum(np.hypot.reduce(centred, axis=0), 1e-300)
+    return centred / np.maximum(row_norms(centred.T), 1e-300)
 
 
 def vif_table(found: Collinearity) -> pd.DataFrame:

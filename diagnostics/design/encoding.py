@@ -2,8 +2,9 @@
 
 import itertools
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,8 @@ from diagnostics.errors import DiagnosticsError
 from diagnostics.wording import listing, quoted, rows_named
 
 INTERCEPT = "Intercept"
+Coding = tuple[Product, list[tuple[Factor, bool]]]
+"""A term, and for each of its factors whether it keeps all its levels."""
 
 
 @dataclass(frozen=True)
@@ -24,7 +27,7 @@ class Term:
     factors: Product = field(hash=False)
     columns: range = field(hash=False)
 
-    @property
+    @cached_property
     def variables(self) -> frozenset[str]:
         return frozenset(name for factor in self.factors for name in factor.variables)
 
@@ -38,6 +41,7 @@ class Encoding:
     blocks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     _states: dict[str, State] = field(default_factory=dict)
     _levels: dict[Factor, tuple[str, ...]] = field(default_factory=dict)
+    _coded: list[Coding] | None = field(default=None, init=False)
 
     @property
     def has_knots(self) -> bool:
@@ -115,19 +119,22 @@ class Encoding:
         for product, coding in self._codings(values):
             if product in products:
                 parts = [_columns(values[factor], full) for factor, full in coding]
-                found += [np.prod(pieces, axis=0, dtype=float) for pieces in itertools.product(*reversed(parts))]
+                found += [reduce(np.multiply, pieces) * 1.0 for pieces in itertools.product(*reversed(parts))]
         return np.array(found).T
 
-    def _codings(self, values: Mapping[Factor, Value]) -> Iterator[tuple[Product, list[tuple[Factor, bool]]]]:
+    def _codings(self, values: Mapping[Factor, Value]) -> list[Coding]:
         """R's rule: a factor needs all its levels in a term only if the rest of that term is not in the model."""
-        present = {frozenset(product) for product in self.formula.terms}
-        present |= {frozenset([product[0].straight_part]) for product in self.formula.terms if len(product) == 1}
-        if self.formula.intercept:
-            present.add(frozenset())
-        for product in self.formula.terms:
-            yield product, [(factor, frozenset(product) - {factor} not in present) for factor in product]
-            if len(product) == 1 and isinstance(values[product[0]], Labels):
+        if self._coded is None:
+            present = {frozenset(product) for product in self.formula.terms}
+            present |= {frozenset([product[0].straight_part]) for product in self.formula.terms if len(product) == 1}
+            if self.formula.intercept:
                 present.add(frozenset())
+            self._coded = []
+            for product in self.formula.terms:
+                self._coded.append((product, [(each, frozenset(product) - {each} not in present) for each in product]))
+                if len(product) == 1 and isinstance(values[product[0]], Labels):
+                    present.add(frozenset())
+        return self._coded
 
     def _suffixes(self, factor: Factor, value: Value, full: bool) -> list[str]:
         if isinstance(value, Labels):

@@ -24,11 +24,18 @@ class Layout:
         wanted[columns] = True
         return np.flatnonzero(wanted[self.columns]).tolist()
 
+    def part(self, columns: list[int]) -> "Layout":
+        """For a design of only these columns, which are in order."""
+        own = self.of_columns(columns)
+        return Layout(
+            tuple(self.names[k] for k in own), np.searchsorted(columns, self.columns[own]), self.loadings[own]
+        )
+
     def predictors(self, x: Array, coefficients: Array, offset: Array | None = None) -> Array:
         """A vector, or one column for each linear predictor. An aliased coefficient counts as zero."""
         matrix = np.zeros((x.shape[1], self.loadings.shape[1]))
         np.add.at(matrix, self.columns, np.nan_to_num(coefficients)[:, None] * self.loadings)
-        eta = x @ matrix + (0 if offset is None else offset[:, None])
+        eta = (matrix.T @ x.T).T + (0 if offset is None else offset[:, None])
         return eta[:, 0] if eta.shape[1] == 1 else eta
 
     def gradient(self, x: Array, slopes: Array) -> Array:

@@ -199,6 +199,12 @@ class SeveralClasses(Family):
     @abstractmethod
     def statsmodels_results(self, y: pd.Series, x: pd.DataFrame, estimate: Array, covariance: Array) -> Any: ...
 
+    def score(self, y: Array, eta: Array) -> Array:
+        return self.derivatives(y, eta)[0]
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        return -2 * np.log(self.mean(eta)[np.arange(len(y)), y.astype(int)].clip(1e-300, np.inf))
+
     def cumulative(self, y: Array, eta: Array) -> tuple[Array, Array]:
         chances, own = self.mean(eta), (np.arange(len(y)), y.astype(int))
         upper = chances.cumsum(axis=1)[own]

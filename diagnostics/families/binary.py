@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.errors import DiagnosticsError
@@ -77,7 +78,7 @@ class Logistic(Binary):
     ratio_name = "odds ratio"
 
     def mean(self, eta: Array) -> Array:
-        return special.expit(eta)
+        return tails.expit(eta)
 
     def log_mean(self, eta: Array) -> Array:
         return np.clip(eta, -np.inf, 0) - np.log1p(np.exp(-np.abs(eta)))

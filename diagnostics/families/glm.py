@@ -37,7 +37,8 @@ class GeneralisedLinear(SingleIndex):
             first, second = self.derivatives(y[rows], eta + shift[rows])
             if weights is None:
                 return first, second
-            counted = weights[rows] > 0
+            if (counted := weights[rows] > 0).all():
+                return first * weights[rows], second * weights[rows]
             return np.where(counted, first * weights[rows], 0), np.where(counted, second * weights[rows], 0)
 
         def value(gamma: Array) -> float:

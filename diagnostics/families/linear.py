@@ -37,17 +37,19 @@ class Linear(SingleIndex):
         from statsmodels.regression.linear_model import OLS
 
         root = linalg.cholesky(weighted_gram(basis, weights))
-        # The triangular factor has the same least-squares solution as all the rows. The second pass removes
-        # the rounding error of the first, which shows when the outcome's mean is far above its spread.
-        coefficients = np.zeros(len(root))
 
-        def pull(rows: slice) -> Array:
-            return ((y[rows] - basis[rows] @ coefficients) * (1 if weights is None else weights[rows])) @ basis[rows]
+        def pull(coefficients: Array) -> Array:
+            def part(rows: slice) -> Array:
+                left = y[rows] - basis[rows] @ coefficients
+                return (left if weights is None else left * weights[rows]) @ basis[rows]
 
-        for _ in range(2):
-            rotated = linalg.solve_triangular(root, summed(pull, *basis.shape), trans="T")
-            coefficients = coefficients + OLS(rotated, root, hasconst=False).fit(method="qr").params
-        return coefficients, True
+            return summed(part, *basis.shape)
+
+        # The triangular factor has the same least-squares solution as all the rows.
+        rotated = linalg.solve_triangular(root, pull(np.zeros(len(root))), trans="T")
+        first = OLS(rotated, root, hasconst=False).fit(method="qr")
+        # A second pass removes the rounding error, which shows when the outcome's mean is far above its spread.
+        return first.params + first.normalized_cov_params @ pull(first.params), True
 
     def mean(self, eta: Array) -> Array:
         return eta

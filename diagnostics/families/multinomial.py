@@ -50,7 +50,7 @@ class Multinomial(SeveralClasses):
         )
 
     def mean(self, eta: Array) -> Array:
-        return special.softmax(np.column_stack([np.zeros(len(eta)), eta]), axis=1)
+        return special.softmax(np.array([np.zeros(len(eta)), *eta.T]), axis=0).T
 
     def null_predictors(self, y: Array, classes: int) -> Array:
         counts = np.maximum(np.bincount(y.astype(int), minlength=classes), 0.5)
@@ -59,7 +59,7 @@ class Multinomial(SeveralClasses):
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, dict[tuple[int, int], Array]]:
         chances, m = self.mean(eta)[:, 1:], eta.shape[1]
         pairs = {(j, k): chances[:, j] * ((j == k) - chances[:, k]) for j in range(m) for k in range(j, m)}
-        return (y[:, None] == np.arange(1, m + 1)) - chances, pairs
+        return (y == np.arange(1, m + 1)[:, None]).T - chances, pairs
 
     def margins(self, y: Array, classes: int) -> tuple[Array, Array, Array]:
         rows, rivals = np.nonzero(y[:, None] != np.arange(classes))

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.design.layout import Layout
@@ -52,10 +53,11 @@ class Ordinal(SeveralClasses):
         return Layout(labels, np.array(columns), np.array(loadings))
 
     def mean(self, eta: Array) -> Array:
-        padded = np.column_stack([np.full(len(eta), np.inf), eta, np.full(len(eta), -np.inf)])
-        upper, lower = padded[:, :-1], padded[:, 1:]
+        chances, above, below = np.empty((eta.shape[1] + 1, len(eta))), tails.expit(eta.T), tails.expit(-eta.T)
+        chances[0], chances[-1] = below[0], above[-1]
         # The product form keeps small probabilities exact. Lines that cross would make one negative.
-        return np.maximum(special.expit(upper) * special.expit(-lower) * -np.expm1(np.minimum(lower - upper, 0)), 0)
+        chances[1:-1] = above[:-1] * below[1:] * np.abs(np.expm1(np.diff(eta.T, axis=0).clip(-np.inf, 0)))
+        return chances.T
 
     def null_predictors(self, y: Array, classes: int) -> Array:
         counts = np.maximum(np.bincount(y.astype(int), minlength=classes), 0.5)
@@ -64,8 +66,8 @@ class Ordinal(SeveralClasses):
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, dict[tuple[int, int], Array]]:
         m = eta.shape[1]
         own = np.maximum(self.mean(eta)[np.arange(len(y)), y.astype(int)], 1e-100)
-        sign = 1.0 * (y[:, None] == np.arange(1, m + 1)) - (y[:, None] == np.arange(m))
-        score = sign * special.expit(eta) * special.expit(-eta) / own[:, None]
+        sign = (1.0 * (y == np.arange(1, m + 1)[:, None]) - (y == np.arange(m)[:, None])).T
+        score = sign * tails.expit(eta) * tails.expit(-eta) / own[:, None]
         pairs = {(j, j): score[:, j] * (score[:, j] + np.tanh(eta[:, j] / 2)) for j in range(m)}
         return score, pairs | {(j, j + 1): score[:, j] * score[:, j + 1] for j in range(m - 1)}
 

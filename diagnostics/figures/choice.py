@@ -1,6 +1,7 @@
 """Figures of effects, tuning, selection, challengers and comparisons."""
 
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -12,10 +13,12 @@ from diagnostics.figures.sheet import Sheet
 from diagnostics.figures.style import BLUE, GREY, ORANGE, PALE
 from diagnostics.model import effects
 from diagnostics.model.core import Model
-from diagnostics.prediction.challengers import REGRESSION, Challenge
-from diagnostics.prediction.sentences import LOSS_NAMES
+from diagnostics.prediction.sentences import LOSS_NAMES, REGRESSION
 from diagnostics.views.formats import heading
 from diagnostics.wording import number, percent
+
+if TYPE_CHECKING:
+    from diagnostics.prediction.challengers import Challenge
 
 MOST_EFFECTS = 6
 
@@ -141,20 +144,20 @@ def differences_sheet(table: pd.DataFrame, against: str) -> Sheet:
     return Sheet([partial(_differences, table)], caption, 1, style.bars_height(len(table)) + 0.2)
 
 
-def _importance(challenge: Challenge, learner: str, ax: Axes) -> None:
+def _importance(challenge: "Challenge", learner: str, ax: Axes) -> None:
     style.ranked(ax, challenge.importance[learner].to_dict(), most=10, width=20)
     style.reference(ax, x=0)
     style.label_axes(ax, "Rise in loss when shuffled", title=learner.removeprefix("the ").capitalize())
 
 
-def _neighbours(challenge: Challenge, curve: pd.DataFrame, ax: Axes) -> None:
+def _neighbours(challenge: "Challenge", curve: pd.DataFrame, ax: Axes) -> None:
     ax.plot(curve, "o-", color=BLUE)
     ax.plot(curve.idxmin(), curve.min(), "s", color=ORANGE, markersize=5)
     style.logarithmic(ax)
     style.label_axes(ax, "Neighbours, k", heading(challenge.metric))
 
 
-def _tree(challenge: Challenge, ax: Axes) -> None:
+def _tree(challenge: "Challenge", ax: Axes) -> None:
     """The first three levels. scikit-learn's own drawing has no room for a long name."""
     nodes, labels = (
         challenge._entries["decision tree"].last.best_estimator_.tree_,
@@ -189,7 +192,7 @@ def _tree(challenge: Challenge, ax: Axes) -> None:
     ax.set_axis_off()
 
 
-def challenge_sheets(challenge: Challenge) -> list[Sheet]:
+def challenge_sheets(challenge: "Challenge") -> list[Sheet]:
     rivals = [name for name in challenge.table.index if name in challenge.importance and name != REGRESSION][:1]
     sheets = [
         differences_sheet(challenge.table.drop(REGRESSION), REGRESSION),

@@ -1,16 +1,18 @@
 """Bootstrap intervals, from resampled rows or, where there are clusters, resampled clusters."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
-from diagnostics.linalg import weighted_gram
+from diagnostics.linalg import rows_of, weighted_gram
 from diagnostics.model.covariance import matrix_root
 from diagnostics.model.estimates import LEVEL, Estimates
 from diagnostics.model.fit import Fit
-from diagnostics.progress import track
+from diagnostics.model.resampling import Resample, resamples
+from diagnostics.processes import shared_out
 
 RESAMPLES = 1999
 # In a large sample the estimates are as good as normal, and their standard error needs far fewer resamples.
@@ -18,18 +20,12 @@ LARGE_DESIGN, RESAMPLES_IF_LARGE = 200_000, 199
 
 
 def bootstrap(fit: Fit, clusters: Array | None, seed: int) -> Estimates:
-    rng = np.random.default_rng(seed)
     large = fit.n * fit.rank > LARGE_DESIGN
     wanted = RESAMPLES_IF_LARGE if large else RESAMPLES
     # Rows are drawn in an order of their own, so that the result does not depend on how the file is sorted.
     units = clusters if clusters is not None else np.argsort(fit.canonical_order)
-    size = units.max() + 1
-    draws = []
-    for _ in track(range(wanted), "Bootstrapping"):
-        counts = np.bincount(rng.integers(size, size=size), minlength=size)[units].astype(float)
-        draw = _refitted(fit, counts)
-        if draw is not None:
-            draws.append(draw)
+    refits = shared_out(partial(_refitted, fit), resamples(units, wanted, seed), "Bootstrapping", fit.x.size)
+    draws = [draw for draw in refits if draw is not None]
     if len(draws) < 0.8 * wanted:
         raise DiagnosticsError(
             f"The model cannot be fitted to {wanted - len(draws):,} of {wanted:,} bootstrap resamples, "
@@ -49,12 +45,19 @@ def bootstrap(fit: Fit, clusters: Array | None, seed: int) -> Estimates:
     return replace(estimates, conf_low=fit.spread_out(low), conf_high=fit.spread_out(high), p_value=fit.spread_out(p))
 
 
-def _refitted(fit: Fit, counts: Array) -> Array | None:
-    weights = counts if fit.prior is None else counts * fit.prior
-    gram = weighted_gram(fit.basis.matrix, weights)
-    if np.linalg.eigvalsh(gram)[0] < 1e-9:
+def _refitted(fit: Fit, resample: Resample) -> Array | None:
+    weights = resample.counts() * (1.0 if fit.prior is None else fit.prior)
+    drawn = np.flatnonzero(weights > 0)
+    basis, y, weights = rows_of(fit.basis.matrix, drawn), fit.y[drawn], weights[drawn]
+    gram = weighted_gram(basis, weights)
+    try:
+        # This fails where some direction has been left without information.
+        np.linalg.cholesky(gram - 1e-9 * np.eye(len(gram)))
+    except np.linalg.LinAlgError:
         return None
     if fit.family.has_scale:
-        return fit.gamma + np.linalg.solve(gram, fit.basis.matrix.T @ (weights * (fit.y - fit.eta)))
-    gamma, converged = fit.family.maximise(fit.y, fit.basis.matrix, weights, fit.gamma, fit.offset)
+        return fit.gamma + np.linalg.solve(gram, (weights * (y - fit.eta[drawn])) @ basis)
+    gamma, converged = fit.family.maximise(
+        y, basis, weights, fit.gamma, None if fit.offset is None else fit.offset[drawn]
+    )
     return gamma if converged else None

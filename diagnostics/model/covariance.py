@@ -8,17 +8,13 @@ import numpy as np
 
 from diagnostics.arrays import Array
 from diagnostics.design.dependence import group_sums
-from diagnostics.linalg import weighted_gram
+from diagnostics.linalg import row_norms, weighted_gram
 from diagnostics.model.fit import Fit
 
 
 def matrix_root(covariance: Array) -> Array:
     values, vectors = np.linalg.eigh(covariance)
     return vectors * np.sqrt(np.maximum(values, 0))
-
-
-def errors_of(root: Array) -> Array:
-    return np.hypot.reduce(root, axis=1, initial=0)
 
 
 def classical(fit: Fit) -> Array:
@@ -61,4 +57,4 @@ def newey_west(fit: Fit, time: Array) -> Array:
 
 def error_ratios(fit: Fit, root: Array) -> Array:
     """Standard errors under `root` over the classical ones, for every design column."""
-    return fit.spread_out(errors_of(root)) / fit.std_errors
+    return fit.spread_out(row_norms(root)) / fit.std_errors

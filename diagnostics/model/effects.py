@@ -1,12 +1,12 @@
 """What the model expects at given predictors, and how that changes: effects on the scale of the outcome."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from diagnostics.arrays import Array
-from diagnostics.design.layout import Layout
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.model.core import Model
 from diagnostics.model.estimates import Estimates
@@ -31,7 +31,7 @@ def mean_and_slopes(model: Model, eta: Array) -> tuple[Array, Array]:
         return eta[:, None], np.ones((rows, 1, 1))
     steps = 1e-5 * np.eye(eta.shape[1]) if eta.ndim > 1 else np.array([1e-5])
     slopes = [(mean(eta + step) - mean(eta - step)).reshape(rows, -1) / 2e-5 for step in steps]
-    return mean(eta).reshape(rows, -1), np.stack(slopes, axis=2)
+    return mean(eta).reshape(rows, -1), np.array([slope.T for slope in slopes]).T
 
 
 def outputs(model: Model) -> tuple[str, ...]:
@@ -62,28 +62,35 @@ class _Rows:
         self.values = model.design.encoding.values(self.frame)
         self.eta = model.layout.predictors(self.x, model.estimates.estimate)
 
-    def average(self, name: str, value: object, weights: Array | float = 1.0) -> _Average:
+    def averages(self, name: str, settings: Iterable[object], weights: Array | float = 1.0) -> Iterator[_Average]:
+        """With the variable at each setting: one value for all rows, or an array of them."""
         model, encoding, layout = self.model, self.model.design.encoding, self.model.layout
         terms = [term for term in model.design.terms if name in term.variables]
         columns, kind = [column for term in terms for column in term.columns], self.frame[name]
-        frame = self.frame.assign(
-            **{name: pd.Series(value, index=kind.index, dtype=kind.dtype if is_labels(kind) else None)}
+        involved = {variable for term in terms for variable in term.variables}
+        needed = (
+            c for each in (*involved, *model.formula.offset_variables) for c in model.sample.table.columns_behind(each)
         )
-        values = self.values | {
-            factor: encoding.value(factor, frame) for factor in self.values if name in factor.variables
-        }
-        change = encoding.columns_for(values, {term.factors for term in terms}) - self.x[:, columns]
-        own = layout.of_columns(columns)
-        part = Layout((), np.searchsorted(columns, layout.columns[own]), layout.loadings[own])
-        mean, slopes = mean_and_slopes(
-            model, self.eta + part.predictors(change, model.estimates.estimate[own], encoding.offset(frame))
-        )
-        shares = np.broadcast_to(weights / len(frame), len(frame))
-        weighted = (slopes * shares[:, None, None]).reshape(len(frame), -1).T
-        totals = weighted @ self.x
-        totals[:, columns] += weighted @ change
-        totals = totals.reshape(*slopes.shape[1:], -1)[:, :, layout.columns]
-        return _Average(shares @ mean, np.einsum("omq,qm->oq", totals, layout.loadings))
+        narrow, products = self.frame[list(dict.fromkeys(needed))], {term.factors for term in terms}
+        factors = [factor for product in products for factor in product if name in factor.variables]
+        part, slopes_of_part = layout.part(columns), model.estimates.estimate[layout.of_columns(columns)]
+        others = self.eta - part.predictors(self.x[:, columns], slopes_of_part)
+        shares = np.broadcast_to(weights / len(narrow), len(narrow))
+        for value in settings:
+            frame = narrow.assign(
+                **{name: pd.Series(value, index=kind.index, dtype=kind.dtype if is_labels(kind) else None)}
+            )
+            # Where the new columns are the same in every row, one row tells them.
+            telling = frame.head(1) if involved == {name} and not isinstance(value, np.ndarray) else frame
+            values = self.values | {factor: encoding.value(factor, telling) for factor in factors}
+            new, offset = encoding.columns_for(values, products), encoding.offset(frame)
+            eta = others + part.predictors(new, slopes_of_part)
+            mean, slopes = mean_and_slopes(model, eta if offset is None else eta + offset)
+            weighted = (slopes * shares[:, None, None]).reshape(len(frame), -1).T
+            totals = weighted @ self.x
+            totals[:, columns] = weighted @ new if len(new) > 1 else weighted.sum(axis=1, keepdims=True) * new
+            totals = totals.reshape(*slopes.shape[1:], -1)[:, :, layout.columns]
+            yield _Average(shares @ mean, np.einsum("omq,qm->oq", totals, layout.loadings))
 
 
 def variables(model: Model) -> list[str]:
@@ -110,7 +117,7 @@ def marginal_effects(model: Model) -> pd.DataFrame:
     frame, every, rows = model.sample.frame, _Rows(model), list[tuple[object, ...]]()
     for name in variables(model):
         if settings := _settings(model, name):
-            first, *others = (every.average(name, value) for value in settings)
+            first, *others = every.averages(name, settings)
             changes = {
                 f"{label(value)} against {label(settings[0])}": each.minus(first)
                 for value, each in zip(settings[1:], others, strict=True)
@@ -120,7 +127,7 @@ def marginal_effects(model: Model) -> pd.DataFrame:
             # A step that shrinks towards zero, and never crosses it, keeps a logarithm or a root defined.
             step = 1e-4 * (np.minimum(values, values.std()) if values.min() > 0 else values.std())
             above, below = values + step, np.maximum(values - step, 0 if values.min() >= 0 else -np.inf)
-            up, down = (every.average(name, each, 1 / (above - below)) for each in (above, below))
+            up, down = every.averages(name, (above, below), 1 / (above - below))
             changes = {"per unit": up.minus(down)}
         for contrast, change in changes.items():
             found = change.estimates(model)
@@ -151,8 +158,8 @@ def effect_curve(model: Model, name: str) -> pd.DataFrame:
     span = model.sample.frame[name].quantile([0.01, 0.99]).tolist() if settings is None else [0, 1]
     grid = settings or np.linspace(span[0], span[1], CURVE_POINTS).tolist()
     parts: list[tuple[object, ...]] = []
-    for value in grid:
-        found = some.average(name, value).estimates(model)
+    for value, average in zip(grid, some.averages(name, grid), strict=True):
+        found = average.estimates(model)
         ends = np.clip(
             [found.conf_low, found.conf_high],
             -np.inf if model.family.has_scale else 0,

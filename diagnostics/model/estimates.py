@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.model.covariance import errors_of
+from diagnostics.linalg import row_norms
 from diagnostics.model.fit import Fit, Test
 
 LEVEL = 0.95
@@ -32,7 +33,7 @@ class Estimates:
 
     @classmethod
     def wald(cls, estimate: Array, root: Array, df: Any, method: str, **more: Any) -> "Estimates":
-        errors = np.where(np.isnan(estimate), np.nan, errors_of(root))
+        errors = np.where(np.isnan(estimate), np.nan, row_norms(root))
         margin = tails.t_quantile((1 + LEVEL) / 2, df) * errors
         with np.errstate(divide="ignore", invalid="ignore"):
             p = tails.two_sided_p(estimate / errors, df)
@@ -53,9 +54,9 @@ class Estimates:
         parts = ("estimate", "p_value", "conf_low", "conf_high")
         return replace(self, **{part: getattr(self, part) * blank for part in parts})
 
-    @property
+    @cached_property
     def std_error(self) -> Array:
-        return np.where(np.isnan(self.estimate), np.nan, errors_of(self.root))
+        return np.where(np.isnan(self.estimate), np.nan, row_norms(self.root))
 
     @property
     def statistic(self) -> Array:

@@ -1,21 +1,23 @@
 """Estimators other than maximum likelihood. Each takes the ordinary fit and works in its orthonormal basis."""
 
 import warnings
-from typing import Any
 
 import numpy as np
-from scipy import optimize
+from scipy import linalg, optimize
 
 from diagnostics.arrays import Array
 from diagnostics.design.dependence import Dependence
 from diagnostics.errors import DiagnosticsError
-from diagnostics.linalg import weighted_gram
+from diagnostics.linalg import rows_of, weighted_gram
 from diagnostics.model.covariance import classical, matrix_root
 from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit
+from diagnostics.model.resampling import resamples
+from diagnostics.processes import shared_out
 from diagnostics.wording import fixed
 
 TLS_RESAMPLES = 199
+HUBER_ITERATIONS = 199
 
 
 def _standardised(fit: Fit) -> tuple[Array, Array, float]:
@@ -23,24 +25,43 @@ def _standardised(fit: Fit) -> tuple[Array, Array, float]:
     if not fit.is_usable:
         raise DiagnosticsError("A robust fit needs residuals, and this model fits the data exactly.")
     sigma = np.sqrt(fit.scale)
-    return fit.residuals[fit.active] / sigma, fit.whiten(fit.basis.matrix)[fit.active] * np.sqrt(fit.n), sigma
+    return (
+        fit.residuals[fit.active] / sigma,
+        rows_of(fit.whiten(fit.basis.matrix), np.flatnonzero(fit.active)) * np.sqrt(fit.n),
+        sigma,
+    )
 
 
-def _from_statsmodels(fit: Fit, results: Any, sigma: float, method: str) -> Estimates:
+def _rescaled(fit: Fit, coefficients: Array, covariance: Array, sigma: float, method: str) -> Estimates:
     unit = sigma * np.sqrt(fit.n)
-    covariance = results.cov_params()
     root = matrix_root(covariance) if np.isfinite(covariance).all() else np.full_like(covariance, np.nan)
-    gamma = fit.gamma + results.params * unit
-    return Estimates.of_fit(fit, fit.basis.transform @ root * unit, fit.df_resid, method, gamma)
+    return Estimates.of_fit(
+        fit, fit.basis.transform @ root * unit, fit.df_resid, method, fit.gamma + coefficients * unit
+    )
 
 
 def huber(fit: Fit) -> Estimates:
-    from statsmodels.robust.robust_linear_model import RLM
+    """As statsmodels' RLM, with its weights and scale. In this basis no step needs its singular values."""
+    from statsmodels.robust import mad, norms
 
     y, x, sigma = _standardised(fit)
-    with warnings.catch_warnings(action="ignore"):
-        results = RLM(y, x).fit(conv="coefs", tol=1e-9, maxiter=200)
-        return _from_statsmodels(fit, results, sigma, "Huber's M-estimator")
+    norm, coefficients, left = norms.HuberT(), np.zeros(fit.rank), y
+    for _ in range(HUBER_ITERATIONS):
+        if not (scale := mad(left, center=0)):
+            break
+        weights = norm.weights(left / scale)
+        step = np.linalg.solve(weighted_gram(x, weights), (weights * left) @ x)
+        coefficients = coefficients + step
+        left = y - x @ coefficients
+        if np.abs(step).max() <= 1e-9:
+            break
+    scale = mad(left, center=0)
+    z = left / scale if scale else 0 * left
+    # Huber's (1981, section 7.6) variance, with its correction for the number of coefficients.
+    slopes = norm.psi_deriv(z)
+    correction = 1 + fit.rank / fit.n * slopes.var() / slopes.mean() ** 2
+    variance = (correction * scale / slopes.mean()) ** 2 * np.sum(norm.psi(z) ** 2) / fit.df_resid
+    return _rescaled(fit, coefficients, variance / fit.n * np.eye(fit.rank), sigma, "Huber's M-estimator")
 
 
 def least_absolute_deviations(fit: Fit) -> Estimates:
@@ -49,7 +70,7 @@ def least_absolute_deviations(fit: Fit) -> Estimates:
     y, x, sigma = _standardised(fit)
     with warnings.catch_warnings(action="ignore"):
         results = QuantReg(y, x).fit(p_tol=1e-8 if x.size < 1e5 else 1e-4, max_iter=5000 if x.size < 1e5 else 200)
-        return _from_statsmodels(fit, results, sigma, "least absolute deviations")
+        return _rescaled(fit, results.params, results.cov_params(), sigma, "least absolute deviations")
 
 
 def ar1(fit: Fit, dependence: Dependence) -> Estimates:
@@ -90,9 +111,10 @@ def ar1(fit: Fit, dependence: Dependence) -> Estimates:
 def total_least_squares_slopes(fit: Fit, counts: Array) -> Array:
     """Orthogonal regression: every column is taken to have an error of the same variance, in its own units."""
     slopes = fit.basis.kept[int(fit.intercept) :]
-    data = np.column_stack([fit.x[:, slopes], fit.y])
+    drawn = np.flatnonzero(counts > 0)
+    data, counts = np.vstack([rows_of(fit.x, drawn).T[slopes], fit.y[drawn]]).T, counts[drawn]
     centre = counts @ data / counts.sum() * fit.intercept
-    normal = np.linalg.eigh(weighted_gram(data - centre, counts))[1][:, 0]
+    normal = linalg.eigh(weighted_gram(data - centre, counts), subset_by_index=(0, 0))[1][:, 0]
     estimate = np.full(fit.x.shape[1], np.nan)
     estimate[slopes] = -normal[:-1] / (normal[-1] or np.nan)
     estimate[: int(fit.intercept)] = centre[-1] - estimate[slopes] @ centre[:-1]
@@ -102,9 +124,12 @@ def total_least_squares_slopes(fit: Fit, counts: Array) -> Array:
 def total_least_squares(fit: Fit, seed: int) -> Estimates:
     if fit.prior is not None:
         raise DiagnosticsError("Total least squares does not go with `weights`.")
-    rng, rank = np.random.default_rng(seed), np.argsort(fit.canonical_order)
-    resamples = (np.bincount(rng.integers(fit.n, size=fit.n), minlength=fit.n)[rank] for _ in range(TLS_RESAMPLES))
-    draws = np.array([total_least_squares_slopes(fit, 1.0 * counts) for counts in resamples])
+    drawn = resamples(np.argsort(fit.canonical_order), TLS_RESAMPLES, seed)
+    draws = np.array(
+        shared_out(
+            lambda each: total_least_squares_slopes(fit, 1.0 * each.counts()), drawn, "Bootstrapping", fit.x.size
+        )
+    )
     root = (draws - draws.mean(axis=0)).T / np.sqrt(TLS_RESAMPLES - 1)
     estimate = total_least_squares_slopes(fit, np.ones(fit.n))
     return Estimates.wald(estimate, root, fit.df_resid, "total least squares, with bootstrap standard errors")

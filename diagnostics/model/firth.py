@@ -9,7 +9,7 @@ from scipy import linalg, special
 from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
-from diagnostics.linalg import row_norms_squared, weighted_gram
+from diagnostics.linalg import squared_norms_of_product, weighted_gram
 from diagnostics.model.estimates import LEVEL, Estimates
 from diagnostics.model.fit import Fit
 
@@ -42,7 +42,7 @@ class _Penalised:
             root = np.linalg.cholesky(weighted_gram(basis, weights))
         except np.linalg.LinAlgError:
             return -np.inf, gamma, np.eye(len(gamma))
-        leverage = weights * row_norms_squared(basis @ np.linalg.inv(root).T)
+        leverage = weights * squared_norms_of_product(basis, np.linalg.inv(root).T)
         value = np.log(np.diag(root)).sum() - self.family.unit_deviance(self.y, eta).sum() / 2
         # The log of a weight is so smooth in the linear predictor that a central difference has ten digits.
         slope = np.log(self._weights(eta[rows] + 1e-5) / self._weights(eta[rows] - 1e-5)) / 2e-5

@@ -6,7 +6,6 @@ from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
-from scipy import linalg
 
 from diagnostics import tails
 from diagnostics.arrays import Array
@@ -16,6 +15,7 @@ from diagnostics.linalg import (
     by_rows,
     elementwise,
     orthonormalise,
+    row_norms,
     row_norms_squared,
     summed,
     times,
@@ -187,11 +187,21 @@ class Fit:
         return self.converged and self.df_resid > 0 and not self.is_exact
 
     @cached_property
+    def _spectrum(self) -> tuple[Array, Array] | None:
+        """Of the basis's information; None if that is the identity already."""
+        information = weighted_gram(self.basis.matrix, self.weights)
+        if np.abs(information - np.eye(self.rank)).max(initial=0) < 1e-13:
+            return None
+        values, vectors = np.linalg.eigh(information)
+        return np.maximum(values, np.finfo(float).eps * values[-1] + 1e-300), vectors
+
+    @cached_property
     def rotation(self) -> Array:
         """Makes the basis orthonormal under the working weights too."""
-        matrix = self.basis.matrix
-        values, vectors = np.linalg.eigh(weighted_gram(matrix, self.weights))
-        return (vectors / np.sqrt(np.maximum(values, np.finfo(float).eps * values.max(initial=0) + 1e-300))) @ vectors.T
+        if self._spectrum is None:
+            return np.eye(self.rank)
+        values, vectors = self._spectrum
+        return (vectors / np.sqrt(values)) @ vectors.T
 
     @cached_property
     def whitened_coefficients(self) -> Array:
@@ -243,7 +253,7 @@ class Fit:
 
     @cached_property
     def unscaled_errors(self) -> Array:
-        return self.spread_out(np.hypot.reduce(self.root, axis=1, initial=0))
+        return self.spread_out(row_norms(self.root))
 
     @property
     def std_errors(self) -> Array:
@@ -255,13 +265,13 @@ class Fit:
 
     def newton_step(self) -> Array:
         """How much one more iteration would change each row's linear predictor."""
-        return self.basis.matrix @ (self.rotation @ (self.q.T @ self.residuals))
+        score = self.whiten(self.residuals) @ self.basis.matrix
+        return self.basis.matrix @ (self.rotation @ (self.rotation @ score))
 
     @property
     def information_ratio(self) -> float:
         """Least over most information in any direction. Near zero, some estimate is on its way to infinity."""
-        values = linalg.eigvalsh(self.rotation)
-        return float(values[0] / values[-1]) ** 2 if len(values) else 1.0
+        return 1.0 if self._spectrum is None else float(self._spectrum[0][0] / self._spectrum[0][-1])
 
     @cached_property
     def _score(self) -> Array:

@@ -41,7 +41,7 @@ def incomplete_design(
     for factor in sample.formula.factors:
         columns = [column for name in factor.variables for column in sample.table.columns_behind(name)]
         gaps[factor] = frame[columns].isna().any(axis=1).to_numpy()
-        value = design.encoding.value(factor, frame[~gaps[factor]])
+        value = design.encoding.value(factor, frame.loc[~gaps[factor], columns])
         # A missing value borrows that of a neighbouring row, and is blanked in the matrix.
         stand_in = np.maximum(np.cumsum(~gaps[factor]) - 1, 0)
         if isinstance(value, Labels):
@@ -59,7 +59,7 @@ def incomplete_design(
 
 def completed_designs(x: Array, informants: Array, columns: Array, seed: int) -> Iterator[Array]:
     """Draws the missing cells of `columns` from a joint normal model of them and the outcome."""
-    from statsmodels.imputation.bayes_mi import BayesGaussMI
+    from diagnostics.model.gibbs import Sampler
 
     data = np.column_stack([x[:, columns], informants])
     centre, spread = np.nanmean(data, axis=0), np.nanstd(data, axis=0)
@@ -67,18 +67,14 @@ def completed_designs(x: Array, informants: Array, columns: Array, seed: int) ->
     data = (data - centre) / spread
     # Draws are dealt out in an order that depends on the values alone.
     order = np.lexsort(np.round(np.nan_to_num(data, nan=np.inf), 8).T)
-    sampler = BayesGaussMI(data[order], cov_prior=np.eye(data.shape[1]) / 100, rng=np.random.default_rng(seed))
-    # The sampler's own grouping sums logarithms, and so confuses different patterns of gaps.
-    patterns = np.unique(np.packbits(sampler.mask, axis=1), axis=0, return_inverse=True)[1].ravel()
-    groups = np.split(np.argsort(patterns, kind="stable"), np.cumsum(np.bincount(patterns))[:-1])
-    sampler.patterns = [rows for rows in groups if sampler.mask[rows[0]].any()]
+    sampler, back = Sampler(np.ascontiguousarray(data[order]), seed), np.argsort(order)
+    rows, places = np.nonzero(np.isnan(x[:, columns]))
     wanted = IMPUTATIONS_IF_LARGE if data.size > LARGE_DESIGN else IMPUTATIONS
     for step in track(range(1, BURN_IN + wanted * THINNING + 1), "Imputing"):
         sampler.update()
         if step > BURN_IN and (step - BURN_IN) % THINNING == 0:
             completed = np.nan_to_num(x)
-            drawn = (sampler.data * spread + centre)[np.argsort(order), : len(columns)]
-            completed[:, columns] = np.where(np.isnan(x[:, columns]), drawn, x[:, columns])
+            completed[rows, columns[places]] = sampler.data[back[rows], places] * spread[places] + centre[places]
             yield completed
 
 

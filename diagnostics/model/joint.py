@@ -10,7 +10,7 @@ from diagnostics.arrays import Array
 from diagnostics.design.layout import Layout
 from diagnostics.families.base import SeveralClasses
 from diagnostics.families.likelihood import Likelihood
-from diagnostics.linalg import Basis, orthonormalise, weighted_gram
+from diagnostics.linalg import Basis, elementwise, orthonormalise, times, weighted_gram
 
 # The SD of the weak normal prior that keeps estimates finite, per SD of a predictor.
 PRIOR_SD = 2.5
@@ -36,7 +36,9 @@ class JointProblem:
         in_basis = self.basis.matrix.T @ self.x
         spanned = np.einsum("qm,rq->mrq", self.layout.loadings[self.kept], in_basis[:, self.layout.columns[self.kept]])
         directions, triangle = np.linalg.qr(spanned.reshape(-1, len(self.kept)))
-        return directions.reshape(spanned.shape), linalg.solve_triangular(triangle, np.eye(len(triangle)))
+        return np.ascontiguousarray(directions).reshape(spanned.shape), linalg.solve_triangular(
+            triangle, np.eye(len(triangle))
+        )
 
     @property
     def directions(self) -> Array:
@@ -48,22 +50,26 @@ class JointProblem:
 
     @cached_property
     def penalty(self) -> Array:
-        spread = self.x.std(axis=0)[self.layout.columns[self.kept]] * self.penalised / PRIOR_SD
+        if not self.penalised:
+            return np.zeros((len(self.kept), len(self.kept)))
+        spread = self.x.std(axis=0)[self.layout.columns[self.kept]] / PRIOR_SD
         return (self.transform.T * spread**2) @ self.transform
 
     def predictors(self, theta: Array) -> Array:
-        return self.basis.matrix @ (self.directions @ theta).T
+        return times(self.basis.matrix, (self.directions @ theta).T)
 
     def log_likelihood(self, theta: Array) -> float:
-        own = self.family.mean(self.predictors(theta))[np.arange(len(self.y)), self.y.astype(int)]
-        return float(np.log(np.maximum(own, 1e-300)).sum())
+        return -float(elementwise(self.family.unit_deviance, self.y, self.predictors(theta)).sum()) / 2
 
     def derivatives(self, theta: Array) -> tuple[Array, Array]:
         scores, pairs = self.family.derivatives(self.y, self.predictors(theta))
-        information = self.penalty.copy()
+        pulled = np.zeros(self.directions.shape)
         for (j, k), weights in pairs.items():
-            block = self.directions[j].T @ weighted_gram(self.basis.matrix, weights) @ self.directions[k]
-            information += block if j == k else block + block.T
+            block = weighted_gram(self.basis.matrix, weights)
+            pulled[j] += block @ self.directions[k]
+            if j != k:
+                pulled[k] += block @ self.directions[j]
+        information = self.penalty + np.tensordot(self.directions, pulled, ([0, 1], [0, 1]))
         return np.einsum("mrq,rm->q", self.directions, self.basis.matrix.T @ scores) - self.penalty @ theta, information
 
 

@@ -1,24 +1,27 @@
 """Ridge, lasso and elastic net, with glmnet's objective on standardised columns.
 
 That objective is deviance / 2n + λ ((1 − α) ‖β‖² / 2 + α ‖β‖₁), with a linear outcome standardised too. Each
-reweighted least-squares step is reduced to a small triangular problem, which scikit-learn solves.
+reweighted least-squares step is reduced to its cross-products, from which scikit-learn solves it.
 """
 
 import warnings
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
+from scipy import linalg
 
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
-from diagnostics.linalg import weighted_gram
-from diagnostics.model.covariance import matrix_root
+from diagnostics.linalg import rows_of, summed, weighted_gram
 from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit
+from diagnostics.processes import shared_out
 from diagnostics.wording import number
 
 L1_SHARES = {"ridge": 0.0, "elastic_net": 0.5, "lasso": 1.0}
 PENALTIES, FOLDS = 30, 5
+MOST_STEPS, LAST_STEP = 40, 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,67 +38,115 @@ class Tuned:
         return int(np.argmin(self.loss))
 
 
+class _Objective:
+    """The deviance on some rows, with columns standardised on those rows alone."""
+
+    def __init__(self, fit: Fit, rows: Array) -> None:
+        rows = np.sort(rows)
+        self.family, self.first, self.y, self.z = fit.family, int(fit.intercept), fit.y[rows], rows_of(fit.x, rows)
+        self.shares = (
+            np.full(len(rows), 1 / len(rows)) if fit.prior is None else fit.prior[rows] / fit.prior[rows].sum()
+        )
+        self.offset = np.zeros(len(rows)) if fit.offset is None else fit.offset[rows]
+        self.unit = float(self.y.std() or 1) if self.family.has_scale else 1.0
+        slopes = self.z[:, self.first :]
+        self.centre = self.shares @ slopes * self.first
+        slopes -= self.centre
+        self.spread = np.sqrt(self.shares @ slopes**2)
+        self.spread[self.spread <= 1e-12 * np.abs(self.centre)] = np.inf
+        slopes /= self.spread
+
+    def start(self) -> Array:
+        beta, mean = np.zeros(self.z.shape[1]), self.shares @ self.y
+        beta[: self.first] = (
+            self.family.link(mean if self.family.has_scale else np.maximum(mean, 1e-9)) - self.offset.mean()
+        )
+        return beta
+
+    def score(self, beta: Array) -> Array:
+        def part(rows: slice) -> Array:
+            return (
+                self.shares[rows] * self.family.score(self.y[rows], self.z[rows] @ beta + self.offset[rows])
+            ) @ self.z[rows]
+
+        return summed(part, *self.z.shape)
+
+    def information(self, beta: Array) -> Array:
+        working = self.family.working_weights(self.z @ beta + self.offset)
+        return weighted_gram(self.z, self.shares if working is None else working * self.shares)
+
+    def in_own_units(self, beta: Array) -> Array:
+        slopes = beta[self.first :] / self.spread
+        return np.r_[beta[: self.first] - slopes @ self.centre, slopes]
+
+
+class _Quadratic:
+    """The objective under a fixed information. The intercept is not penalised, so it is profiled out."""
+
+    def __init__(self, objective: _Objective, beta: Array) -> None:
+        self.first, self.unit, self.gram = objective.first, objective.unit, objective.information(beta)
+        first, gram = self.first, self.gram
+        self.tilt = gram[:first, first:] / gram[0, 0]
+        self.inner = np.ascontiguousarray(gram[first:, first:] - gram[first:, :first] @ self.tilt)
+        self._ridge: tuple[float, Any] | None = None
+
+    def minimum(self, beta: Array, score: Array, penalty: float, share: float) -> Array:
+        first, target = self.first, self.gram @ beta + score
+        pull = target[first:] - target[:first] @ self.tilt
+        slopes = self._with_lasso(pull, beta[first:], penalty, share) if share else self._by_ridge(pull, penalty)
+        return np.r_[target[:first] / self.gram[0, 0] - self.tilt @ slopes, slopes]
+
+    def _by_ridge(self, pull: Array, penalty: float) -> Array:
+        if self._ridge is None or self._ridge[0] != penalty:
+            self._ridge = penalty, linalg.lu_factor(self.inner + penalty * np.eye(len(pull)), check_finite=False)
+        return linalg.lu_solve(self._ridge[1], pull, check_finite=False)
+
+    def _with_lasso(self, pull: Array, start: Array, penalty: float, share: float) -> Array:
+        from sklearn.linear_model import enet_path
+
+        # Given the cross-products, it takes from the data only their number and the outcome's length, for its
+        # tolerance. One row stands in for them.
+        pull, start = pull / self.unit, start / self.unit
+        length = np.sqrt(max(1.0, 2 * abs(float(pull @ start))))
+        with warnings.catch_warnings(action="ignore"):
+            found = enet_path(
+                np.zeros((1, len(pull))),
+                np.array([length]),
+                l1_ratio=share,
+                alphas=[penalty],
+                precompute=self.inner,
+                Xy=pull,
+                coef_init=start,
+                check_input=False,
+                tol=1e-11,
+                max_iter=5000,
+            )[1]
+        return self.unit * found.ravel()
+
+
 def penalty_path(fit: Fit, rows: Array, share: float, penalties: Array | None = None) -> tuple[Array, Array]:
-    """The penalties, largest first, and the coefficients at each. Scaling is learnt from `rows` alone."""
-    from sklearn.linear_model import enet_path
-
-    family, first, x, y = fit.family, int(fit.intercept), fit.x[rows], fit.y[rows]
-    prior = np.ones(len(y)) if fit.prior is None else fit.prior[rows] / fit.prior[rows].mean()
-    offset = np.zeros(len(y)) if fit.offset is None else fit.offset[rows]
-    centre = np.average(x[:, first:], axis=0, weights=prior) * first
-    spread = np.sqrt(np.average((x[:, first:] - centre) ** 2, axis=0, weights=prior))
-    spread[spread <= 1e-12 * np.abs(centre)] = np.inf
-    z = np.column_stack([x[:, :first], (x[:, first:] - centre) / spread])
-    unit = float(y.std() or 1) if family.has_scale else 1.0
-    beta = np.zeros(z.shape[1])
-    beta[:first] = (
-        family.link(np.clip(np.average(y, weights=prior), *((-np.inf, np.inf) if family.has_scale else (1e-9, np.inf))))
-        - offset.mean()
-    )
-
-    def quadratic() -> tuple[Array, Array]:
-        eta = z @ beta + offset
-        working = family.working_weights(eta)
-        weights = np.ones(len(y)) if working is None else working
-        gram = weighted_gram(z, weights * prior) / len(y)
-        return gram, gram @ beta + z.T @ (prior * np.sqrt(weights) * family.pearson(y, eta)) / len(y)
-
-    gram, target = quadratic()
+    """The penalties, largest first, and the coefficients at each."""
+    objective = _Objective(fit, rows)
+    beta = objective.start()
+    quadratic, score = _Quadratic(objective, beta), objective.score(beta)
     if penalties is None:
-        largest = np.abs(target[first:] - gram[first:] @ beta).max() / unit
+        largest = np.abs(score[objective.first :]).max() / objective.unit
         penalties = max(largest, 1e-9) * np.geomspace(1 / max(share, 0.002), 1e-4, PENALTIES)
     path = []
     for penalty in penalties:
-        for _ in range(25):
-            # The intercept is not penalised, so it is profiled out.
-            tilt = gram[:first, first:] / gram[0, 0]
-            inner, pull = gram[first:, first:] - gram[first:, :first] @ tilt, target[first:] - target[:first] @ tilt
-            inner = inner + penalty * (1 - share) * np.eye(len(inner))
-            if share == 0:
-                slopes = np.linalg.solve(inner, pull)
-            else:
-                root = matrix_root(inner).T
-                with warnings.catch_warnings(action="ignore"):
-                    slopes = (
-                        unit
-                        * enet_path(
-                            root,
-                            np.linalg.lstsq(root.T, pull)[0] / unit,
-                            l1_ratio=1.0,
-                            alphas=[penalty * share / len(root)],
-                            coef_init=beta[first:] / unit,
-                            precompute=False,
-                            tol=1e-10,
-                            max_iter=5000,
-                        )[1].ravel()
-                    )
-            before, beta = beta, np.r_[target[:first] / gram[0, 0] - tilt @ slopes, slopes]
-            if family.has_scale:
+        moved = np.inf
+        for _ in range(MOST_STEPS):
+            before, beta = beta, quadratic.minimum(beta, score, penalty, share)
+            if fit.family.has_scale:
+                score = score - quadratic.gram @ (beta - before)
                 break
-            gram, target = quadratic()
-            if np.abs(beta - before).max() < 1e-4:
+            earlier, moved, score = moved, np.abs(beta - before).max(), objective.score(beta)
+            if moved < LAST_STEP:
                 break
-        path.append(np.r_[beta[:first] - (beta[first:] / spread) @ centre, beta[first:] / spread])
+            # The information costs many times what the score does, so it is kept while the steps shrink quickly.
+            if moved > earlier / 30 or moved > 0.2:
+                quadratic = _Quadratic(objective, beta)
+        path.append(objective.in_own_units(beta))
     return penalties, np.array(path)
 
 
@@ -111,15 +162,17 @@ def tune(fit: Fit, kind: str, seed: int, groups: Array | None) -> Tuned:
     else:
         fold = rng.permutation(groups.max() + 1)[groups[rows]] % FOLDS
     penalties, path = penalty_path(fit, rows, L1_SHARES[kind])
-    losses = []
-    for k in np.unique(fold):
-        train, test = rows[fold != k], rows[fold == k]
+
+    def loss_in(k: int) -> list[float]:
+        train, test = rows[fold != k], np.sort(rows[fold == k])
         if len(train) < 2 or np.ptp(fit.y[train]) == 0:
             raise DiagnosticsError("There are too few rows, or too few in one class, to choose a penalty.")
         offset = 0 if fit.offset is None else fit.offset[test]
         weights = None if fit.prior is None else fit.prior[test]
-        etas = penalty_path(fit, train, L1_SHARES[kind], penalties)[1] @ fit.x[test].T + offset
-        losses.append([np.average(fit.family.unit_deviance(fit.y[test], eta), weights=weights) for eta in etas])
+        etas = penalty_path(fit, train, L1_SHARES[kind], penalties)[1] @ rows_of(fit.x, test).T + offset
+        return [np.average(fit.family.unit_deviance(fit.y[test], eta), weights=weights) for eta in etas]
+
+    losses = shared_out(loss_in, np.unique(fold).tolist(), "Tuning the penalty", fit.x.size)
     return Tuned(penalties, path, np.mean(losses, axis=0), np.std(losses, axis=0, ddof=1) / np.sqrt(len(losses)))
 
 

@@ -62,6 +62,10 @@ class Problem:
         x[:, columns] = self.x[:, columns]
         return replace(self, x=x)
 
+    def narrowed(self, columns: list[int]) -> "Problem":
+        """Without the other columns. That is quicker than `only`, but the design's terms no longer match `x`."""
+        return replace(self, x=self.x.T[columns].T, layout=self.layout.part(columns))
+
     @property
     def axes(self) -> tuple[Axis, ...]:
         return (

@@ -1,8 +1,11 @@
 """Other learners on the same folds: would a more flexible model do better?"""
 
 import warnings
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,19 +13,19 @@ import pandas as pd
 
 from diagnostics import tails
 from diagnostics.arrays import Array
+from diagnostics.design.axes import Axis
 from diagnostics.display import Displayed
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.prediction import learners, metrics
 from diagnostics.prediction.contenders import Contender, contenders
 from diagnostics.prediction.performance import Outcomes, Prediction, main_loss
 from diagnostics.prediction.rows import Learner, Rows
-from diagnostics.prediction.sentences import LOSS_NAMES
-from diagnostics.prediction.validation import run
-from diagnostics.progress import track
-from diagnostics.threads import one_blas_thread
+from diagnostics.prediction.sentences import LOSS_NAMES, REGRESSION
+from diagnostics.prediction.validation import tested_on
+from diagnostics.processes import here_only, shared_out
+from diagnostics.threads import cores, one_blas_thread, one_openmp_thread
 from diagnostics.wording import fixed, number, percent, quoted
 
-REGRESSION = "the regression"
 # A gain counts when it is beyond chance, allowing for the number of challengers, and this share of the loss.
 USEFUL_GAIN = 0.02
 # Predictors that correlate this much within a class break the assumption of naive Bayes.
@@ -38,27 +41,38 @@ class Entry:
     """The estimator as fitted in the last fold."""
 
 
-def _entered(contender: Contender, base: Prediction, features: Array) -> Entry:
-    rows, fitted = base._rows, list[Any]()
+Tried = tuple[Outcomes, Any] | DiagnosticsError
+"""One fold's predictions, with the fitted estimator if it is the last; or why there are none."""
+
+
+def _tried(contender: Contender, base: Prediction, features: Array, fold: int) -> Tried:
+    rows, fitted, pairs = base._rows, list[Any](), base._splits.pairs
     if contender.estimator is None:
         learner = learners.regression(
             replace(rows, problem=replace(rows.problem, spec=replace(rows.problem.spec, **contender.changes)))
         )
     else:
         learner = learners.scikit_learn(rows, contender.estimator, lambda _: features, fitted)
+    try:
+        with one_openmp_thread() if contender.is_standard else nullcontext():
+            outcomes = tested_on(rows, _on_at_most(learner, contender.most_rows, rows), *pairs[fold])
+    except DiagnosticsError as error:
+        return error
+    return outcomes, fitted[-1] if fitted and fold == len(pairs) - 1 else None
+
+
+def _entry(contender: Contender, base: Prediction, folds: list[tuple[Outcomes, Any]]) -> Entry:
     largest = max(len(train) for train, _ in base._splits.pairs)
-    outcomes = run(rows, _on_at_most(learner, contender.most_rows, rows), base._splits, with_training=False)[0]
     notes = [contender.tuning, f"trained on {contender.most_rows:,} rows" if largest > contender.most_rows else ""]
-    return Entry(outcomes, "; ".join(filter(None, notes)), fitted[-1] if fitted else None)
+    return Entry(Outcomes.joined([outcomes for outcomes, _ in folds]), "; ".join(filter(None, notes)), folds[-1][1])
 
 
 def _on_at_most(learner: Learner, most: int, rows: Rows) -> Learner:
     """Training rows come in an order that spreads an even step over the classes and the range."""
-    rank = np.argsort(rows.order)
 
     def thinned(train: Array) -> Array:
         return (
-            train[np.argsort(rank[train])][np.linspace(0, len(train) - 1, most).astype(int)]
+            train[np.argsort(np.argsort(rows.order)[train])][np.linspace(0, len(train) - 1, most).astype(int)]
             if len(train) > most
             else train
         )
@@ -76,6 +90,7 @@ class Challenge(Displayed):
     _features: Array
     _owners: list[str]
     _feature_names: list[str]
+    _free_cores: Callable[[], int]
 
     @property
     def metric(self) -> str:
@@ -146,6 +161,7 @@ class Challenge(Displayed):
 
     @cached_property
     @one_blas_thread()
+    @one_openmp_thread()
     def importance(self) -> pd.DataFrame:
         """How much each learner's loss on the last fold's test rows rises when one predictor is shuffled."""
         base, rows = self._base, self._base._rows
@@ -156,21 +172,23 @@ class Challenge(Displayed):
         repeated = np.tile(test, max(1, IMPORTANCE_ROWS // len(test)))
         donors, classes = rng.permutation(repeated), len(rows.model.outcome.labels)
         own = learners.for_new_frames(rows, train)
-        found: dict[str, dict[str, float]] = {}
-        for axis in track([None, *rows.design.axes], "Shuffling predictors"):
+
+        def losses(axis: Axis | None) -> dict[str, float]:
             frame, features = rows.frame.iloc[repeated], self._features[repeated]
             if axis and axis.factor:
                 names = [c for name in axis.factor.variables for c in rows.model.sample.table.columns_behind(name)]
                 frame = frame.assign(**{name: rows.frame[name].array[donors] for name in names})
-                features[:, owners == axis.name] = self._features[donors][:, owners == axis.name]
+                features[:, owners == axis.name] = self._features[np.ix_(donors, owners == axis.name)]
             predicted = {REGRESSION: own(frame)} | {
                 name: learners.predicted_by(entry.last, features, classes)
                 for name, entry in self._entries.items()
                 if entry.last is not None
             }
-            found[axis.name if axis else ""] = {
-                name: main_loss(rows.model, rows.y[repeated], each)[1].estimate for name, each in predicted.items()
-            }
+            return {name: main_loss(rows.model, rows.y[repeated], each)[1].estimate for name, each in predicted.items()}
+
+        axes = [None, *rows.design.axes]
+        each = shared_out(losses, axes, "Shuffling predictors", free_cores=self._free_cores)
+        found = dict(zip((axis.name if axis else "" for axis in axes), each, strict=True))
         unshuffled = pd.Series(found.pop(""))
         return (pd.DataFrame.from_dict(found, orient="index") - unshuffled).rename_axis(
             index="predictor", columns="learner"
@@ -204,18 +222,30 @@ def challenge(base: Prediction, chosen: Any = None) -> Challenge:
         raise DiagnosticsError("Challengers need a model with predictors, on complete rows.")
     features, owners, names = learners.plain_features(rows)
     standard = contenders(rows, features, min(len(train) for train, _ in base._splits.pairs))
-    entries, failures = {}, {}
-    for name, contender in track(list(_wanted(standard, chosen).items()), "Challengers"):
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                entries[name] = _entered(contender, base, features)
-        except DiagnosticsError as error:
-            if chosen is not None:
-                raise
+    wanted, folds = _wanted(standard, chosen), range(len(base._splits.pairs))
+    tasks = list(product(wanted, folds))
+    free_cores = cores if all(contender.is_standard for contender in wanted.values()) else here_only
+    with warnings.catch_warnings(action="ignore"):
+        results = shared_out(
+            lambda task: _tried(wanted[task[0]], base, features, task[1]),
+            tasks,
+            "Challengers",
+            free_cores=free_cores,
+            or_threads=True,
+        )
+    tried, entries, failures = dict(zip(tasks, results, strict=True)), {}, {}
+    for name, contender in wanted.items():
+        own = [tried[name, fold] for fold in folds]
+        error = next((each for each in own if isinstance(each, DiagnosticsError)), None)
+        if error is None:
+            entries[name] = _entry(contender, base, [each for each in own if isinstance(each, tuple)])
+        elif chosen is None:
             failures[name] = " ".join(str(error).split())[:120]
+        else:
+            raise error
     if not entries:
         raise DiagnosticsError("No challenger could be fitted to so few rows.")
-    return Challenge(base, entries, failures, features, owners, names)
+    return Challenge(base, entries, failures, features, owners, names, free_cores)
 
 
 def _wanted(standard: dict[str, Contender], chosen: Any) -> dict[str, Contender]:
@@ -223,10 +253,14 @@ def _wanted(standard: dict[str, Contender], chosen: Any) -> dict[str, Contender]
     if chosen is None:
         return standard
     if isinstance(chosen, dict):
-        return {str(name): Contender(estimator) for name, estimator in chosen.items()}
+        return {str(name): Contender(estimator, is_standard=False) for name, estimator in chosen.items()}
     wanted: dict[str, Contender] = {}
     for each in chosen if isinstance(chosen, list | tuple) else [chosen]:
         if isinstance(each, str) and each not in standard:
             raise unknown("challenger", each, standard)
-        wanted |= {each: standard[each]} if isinstance(each, str) else {type(each).__name__: Contender(each)}
+        wanted |= (
+            {each: standard[each]}
+            if isinstance(each, str)
+            else {type(each).__name__: Contender(each, is_standard=False)}
+        )
     return wanted

@@ -9,11 +9,11 @@ import numpy as np
 from sklearn import ensemble, linear_model, svm, tree
 from sklearn.base import BaseEstimator
 from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.model_selection import GridSearchCV, KFold, StratifiedKFold
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import NearestNeighbors
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 
 from diagnostics.arrays import Array
@@ -30,6 +30,7 @@ class Contender:
     most_rows: int = sys.maxsize
     changes: dict[str, Any] = field(default_factory=dict)
     """In place of an estimator: the regression itself, with these keywords."""
+    is_standard: bool = True
 
 
 class Neighbours(BaseEstimator):
@@ -87,8 +88,7 @@ def contenders(rows: Rows, features: Array, training_rows: int) -> dict[str, Con
         return GridSearchCV(estimator, grid, scoring=scoring, cv=folds)
 
     products = features.shape[1] <= MOST_COLUMNS_FOR_PRODUCTS
-    everything = slice(None)
-    squares = make_column_transformer(("passthrough", everything), (FunctionTransformer(np.square), everything))
+    squares = make_union(FunctionTransformer(), FunctionTransformer(np.square))
     if classify:
         shrunk = linear_model.LogisticRegressionCV(
             Cs=np.geomspace(1e-3, 10, 5), cv=folds, scoring=scoring, max_iter=300

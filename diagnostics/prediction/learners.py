@@ -10,11 +10,12 @@ import pandas as pd
 
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
-from diagnostics.linalg import row_norms_squared, rows_of
+from diagnostics.linalg import rows_of, squared_norms_of_product
+from diagnostics.model.criteria import columns_of
 from diagnostics.model.fit import Fit
 from diagnostics.model.intervals import count_interval, prediction_interval
 from diagnostics.model.joint import JointFit
-from diagnostics.model.selection import columns_of, search
+from diagnostics.model.selection import search
 from diagnostics.model.solving import Problem, point_estimates
 from diagnostics.prediction.rows import Learner, Predictions, Predictor, Rows
 
@@ -68,7 +69,8 @@ def _selected(problem: Problem) -> Problem:
 def _learnt(rows: Rows, train: Array, fenced: bool) -> tuple[Problem, Fit | JointFit, Array]:
     """All rows as this fold encodes them, the fit to its training rows, and its coefficients."""
     model, whole = rows.model, replace(rows.problem, x=fold_design(rows, train))
-    train = within_fences(rows, train) if fenced else train
+    # Rows are copied several times sooner in the order in which they lie.
+    train = np.sort(within_fences(rows, train) if fenced else train)
     problem = _selected(whole.take(train))
     warm = whole.x is model.design.x and not model.separation and not model.parts
     fit = problem.fit(model.whole.eta[train] if warm else None)
@@ -92,7 +94,9 @@ def regression(rows: Rows, fenced: bool = False) -> Learner:
                 or spec.estimator in ("wls", "percentage", "zero_inflated")
             ):
                 return Predictions(mean)
-            variance = fit.scale * row_norms_squared(x[:, fit.basis.kept] @ fit.root)
+            variance = fit.scale * squared_norms_of_product(
+                x if fit.rank == x.shape[1] else x[:, fit.basis.kept], fit.root
+            )
             if not fit.family.has_scale:
                 return Predictions(mean, count_interval(fit, eta, np.minimum(variance, 10), 0.95, {}))
             spread = 1.0 if whole.prior is None else whole.prior[test] ** -0.5

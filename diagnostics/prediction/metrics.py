@@ -86,17 +86,23 @@ def _share_of_variance(estimate: float, left: Array, y: Array) -> Metric:
     return Metric(float(estimate), -(left - total * left.sum() / total.sum()) / total.sum(), "one minus loss")
 
 
+def squared_errors(y: Array, predicted: Array) -> dict[str, Metric]:
+    from sklearn import metrics
+
+    mse = _mean(metrics.mean_squared_error(y, predicted), (y - predicted) ** 2, "loss")
+    root = np.sqrt(mse.estimate)
+    return {"rmse": Metric(float(root), mse.influence / (2 * root or 1), "loss"), "mse": mse}
+
+
 def for_numbers(y: Array, predicted: Array, interval: Array | None = None) -> dict[str, Metric]:
     from sklearn import metrics
 
-    errors = y - predicted
-    mse = _mean(metrics.mean_squared_error(y, predicted), errors**2, "loss")
-    root = np.sqrt(mse.estimate)
+    errors, squared = y - predicted, squared_errors(y, predicted)
     with warnings.catch_warnings(action="ignore"):
         found = {
-            "rmse": Metric(float(root), mse.influence / (2 * root or 1), "loss"),
+            "rmse": squared["rmse"],
             "mae": _mean(metrics.mean_absolute_error(y, predicted), np.abs(errors), "loss"),
-            "mse": mse,
+            "mse": squared["mse"],
             "r2": _share_of_variance(metrics.r2_score(y, predicted), errors**2, y),
             "explained_variance": _share_of_variance(
                 metrics.explained_variance_score(y, predicted), (errors - errors.mean()) ** 2, y
@@ -116,9 +122,11 @@ def ranking(y: Array, risk: Array) -> dict[str, Metric]:
     codes = np.unique(risk, return_inverse=True)[1]
     ones, zeros = np.bincount(codes, y), np.bincount(codes, 1 - y)
     # Both metrics depend on the rows only through these counts.
-    tied = np.repeat([1, 0], len(ones)), np.tile(np.arange(len(ones)), 2)
-    auc = metrics.roc_auc_score(*tied, sample_weight=np.r_[ones, zeros])
-    average = metrics.average_precision_score(*tied, sample_weight=np.r_[ones, zeros])
+    weights = np.column_stack([ones, zeros]).ravel()
+    cells = np.flatnonzero(weights > 0)
+    tied = cells % 2 == 0, cells // 2
+    auc = metrics.auc(*metrics.roc_curve(*tied, sample_weight=weights[cells], drop_intermediate=False)[:2])
+    average = metrics.average_precision_score(*tied, sample_weight=weights[cells])
     beats, beaten = (np.cumsum(zeros) - zeros / 2) / others, 1 - (np.cumsum(ones) - ones / 2) / events
     sizes = np.where(y == 1, events, others)
     placements = (np.where(y == 1, beats[codes], beaten[codes]) - auc) / np.sqrt(sizes * np.maximum(sizes - 1, 1))
@@ -133,23 +141,32 @@ def ranking(y: Array, risk: Array) -> dict[str, Metric]:
     }
 
 
+def _chances(risk: Array) -> Array:
+    risk = np.clip(risk, EDGE, 1 - EDGE)
+    return risk / risk.sum(axis=1, keepdims=True) if risk.ndim > 1 else risk
+
+
+def log_loss(y: Array, risk: Array) -> Metric:
+    from sklearn import metrics
+
+    chances, codes = _chances(risk), y.astype(np.int16)
+    own = chances[np.arange(len(y)), codes] if risk.ndim > 1 else np.where(y == 1, chances, 1 - chances)
+    labels = np.arange(risk.shape[1] if risk.ndim > 1 else 2)
+    return _mean(metrics.log_loss(codes, chances, labels=labels), -np.log(own), "loss")
+
+
 def losses(y: Array, risk: Array) -> dict[str, Metric]:
     from sklearn import metrics
 
-    risk = np.clip(risk, EDGE, 1 - EDGE)
+    chances = _chances(risk)
     if risk.ndim > 1:
-        chances, labels = risk / risk.sum(axis=1, keepdims=True), np.arange(risk.shape[1])
-        is_own = y[:, None] == labels
-        return {
-            "log_loss": _mean(metrics.log_loss(y, chances, labels=labels), -np.log(chances[is_own]), "loss"),
-            "brier": _mean(
-                metrics.brier_score_loss(y, chances, labels=labels), ((is_own - chances) ** 2).sum(axis=1), "loss"
-            ),
-        }
-    return {
-        "log_loss": _mean(metrics.log_loss(y, risk, labels=[0, 1]), -np.log(np.where(y == 1, risk, 1 - risk)), "loss"),
-        "brier": _mean(metrics.brier_score_loss(y, risk, pos_label=1), (y - risk) ** 2, "loss"),
-    }
+        labels = np.arange(risk.shape[1])
+        squares = (((y[:, None] == labels) - chances) ** 2).sum(axis=1)
+        brier = _mean(metrics.brier_score_loss(y, chances, labels=labels), squares, "loss")
+    else:
+        # For two classes, Brier's score is the mean squared error.
+        brier = squared_errors(y, chances)["mse"]
+    return {"log_loss": log_loss(y, risk), "brier": brier}
 
 
 def decisions(y: Array, called: Array) -> dict[str, Metric]:
@@ -175,8 +192,8 @@ def calibration(y: Array, risk: Array) -> dict[str, Metric]:
     slope = nothing
     if fit.converged and fit.rank == 2:
         slope = Metric(float(fit.coefficients[1]), fit.q @ fit.root[1] * fit.residuals)
-    shift = brentq(lambda each: (y - special.expit(eta + each)).sum(), -80, 80)
-    shifted = special.expit(eta + shift)
+    shift = brentq(lambda each: (y - tails.expit(eta + each)).sum(), -80, 80)
+    shifted = tails.expit(eta + shift)
     return {
         "calibration_slope": slope,
         "calibration_intercept": Metric(shift, (y - shifted) / (shifted @ (1 - shifted))),

@@ -9,10 +9,9 @@ from scipy import special
 from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
-from diagnostics.linalg import row_norms_squared
+from diagnostics.linalg import row_norms, row_norms_squared
 from diagnostics.model import effects
 from diagnostics.model.core import Model
-from diagnostics.model.covariance import errors_of
 from diagnostics.model.intervals import count_interval, prediction_interval
 from diagnostics.model.new_rows import new_design, new_table
 from diagnostics.table import is_labels
@@ -40,7 +39,7 @@ def predict(model: Model, data: Any, level: float = 0.95) -> pd.DataFrame:
 
 def _errors(model: Model, gradient: Array) -> Array:
     known = np.isfinite(model.estimates.estimate)
-    return errors_of(gradient[:, known] @ model.estimates.root[known])
+    return row_norms(gradient[:, known] @ model.estimates.root[known])
 
 
 def _for_one_predictor(model: Model, frame: pd.DataFrame, x: Array, eta: Array, level: float) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """How well a model predicted rows that it had not seen."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -34,9 +35,13 @@ class Outcomes:
     interval: Array | None = None
 
     @classmethod
-    def joined(cls, parts: list["Outcomes"]) -> "Outcomes":
+    def joined(cls, parts: Sequence["Outcomes"]) -> "Outcomes":
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
         return cls(*(None if column[0] is None else np.concatenate(column) for column in columns))  # type: ignore[arg-type]
+
+    def take(self, rows: Array) -> "Outcomes":
+        columns = (getattr(self, field.name) for field in fields(self))
+        return Outcomes(*(None if column is None else column[rows] for column in columns))  # type: ignore[arg-type]
 
     @property
     def called(self) -> Array:
@@ -55,8 +60,8 @@ def measure(model: Model, outcomes: Outcomes) -> dict[str, Metric]:
 def main_loss(model: Model, y: Array, predicted: Array) -> tuple[str, Metric]:
     """The proper score by which models are compared."""
     if model.outcome.labels:
-        return "log_loss", metrics.losses(y, predicted)["log_loss"]
-    return "rmse", metrics.for_numbers(y, predicted)["rmse"]
+        return "log_loss", metrics.log_loss(y, predicted)
+    return "rmse", metrics.squared_errors(y, predicted)["rmse"]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

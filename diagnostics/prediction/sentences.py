@@ -7,6 +7,7 @@ from diagnostics.arrays import Array
 from diagnostics.model.core import Model
 from diagnostics.wording import count, fixed, listing, number, percent, quoted
 
+REGRESSION = "the regression"
 LOSS_NAMES = {"log_loss": "log loss", "rmse": "RMSE"}
 # Classes are called imbalanced when the rarer has less than this share of the rows.
 IMBALANCED_BELOW = 0.25

@@ -1,13 +1,16 @@
 """Ways to divide rows into those that are learnt from and those that are tested on."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
+from diagnostics.model import resampling
 from diagnostics.prediction.rows import Rows
 from diagnostics.wording import count, percent
 
@@ -93,10 +96,11 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
     )
 
 
-def resamples(rows: Rows, wanted: int, seed: int) -> list[Array]:
-    """Bootstrap samples of rows, or of clusters."""
-    rng, cluster = np.random.default_rng(seed), rows.dependence.cluster
-    units = np.argsort(rows.order) if cluster is None else cluster
-    size = int(units.max()) + 1
-    counts = (np.bincount(rng.integers(size, size=size), minlength=size)[units[rows.order]] for _ in range(wanted))
-    return [np.repeat(rows.order, each).astype(np.int32) for each in counts]
+def resamples(rows: Rows, wanted: int, seed: int) -> list[Callable[[], Array]]:
+    """Each gives the positions in one bootstrap sample of rows, or of clusters."""
+    units = np.argsort(rows.order) if rows.dependence.cluster is None else rows.dependence.cluster
+
+    def positions(resample: resampling.Resample) -> Array:
+        return np.repeat(rows.order, resample.counts())
+
+    return [partial(positions, each) for each in resampling.resamples(units[rows.order], wanted, seed)]

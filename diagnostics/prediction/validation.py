@@ -1,8 +1,8 @@
 """Runs a learner through a validation scheme."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -12,10 +12,12 @@ from diagnostics.model.core import Model
 from diagnostics.prediction import curves, learners, splits
 from diagnostics.prediction.performance import Outcomes, Prediction, measure
 from diagnostics.prediction.rows import Learner, Predictor, Rows
-from diagnostics.progress import track
-from diagnostics.threads import one_blas_thread
+from diagnostics.processes import here_only, shared_out
+from diagnostics.threads import cores, one_blas_thread
 from diagnostics.wording import count, fixed
 
+T = TypeVar("T")
+R = TypeVar("R")
 METHODS = ("cv", "holdout", "test", "bootstrap")
 # Training figures need no more rows than this to be steady.
 TRAINING_ROWS = 50_000
@@ -84,7 +86,7 @@ def validate(model: Model, method: str = "cv", **given: Any) -> Prediction:
     else:
         scheme = splits.cross_validation(rows, options.folds, seed)
     learner = _learner(rows, options)
-    tested, trained = run(rows, learner, scheme, options.cut)
+    tested, trained = _run(rows, learner, scheme, options)
     optimism = _optimism(rows, learner, options, seed) if method == "bootstrap" else None
     groups = None if method == "test" or rows.dependence.blocks is None else rows.dependence.blocks[tested.positions]
     return Prediction(rows, learner, scheme, tested, trained, groups, _threshold_text(options), optimism)
@@ -134,31 +136,44 @@ def _learnt(rows: Rows, learner: Learner, train: Array, cut: float | None) -> tu
     return predictor, 0.5 if cut is None else cut
 
 
-def run(
-    rows: Rows, learner: Learner, scheme: splits.Splits, cut: float | None = 0.5, with_training: bool = True
-) -> tuple[Outcomes, Outcomes]:
+def tested_on(rows: Rows, learner: Learner, train: Array, test: Array) -> Outcomes:
+    predictor, cut = _learnt(rows, learner, train, 0.5)
+    return _outcomes(rows, predictor, test, train, cut)
+
+
+def _each(rows: Rows, options: Options, function: Callable[[T], R], items: list[T], description: str) -> list[R]:
+    ours = options.estimator is None and rows.model.learner is None
+    return shared_out(function, items, description, rows.problem.x.size, cores if ours else here_only)
+
+
+def _run(rows: Rows, learner: Learner, scheme: splits.Splits, options: Options) -> tuple[Outcomes, Outcomes]:
     """The predictions for the test rows of all splits, and for (some of) their training rows."""
-    tested, trained = [], []
-    for train, test in track(scheme.pairs, "Validating"):
-        predictor, threshold = _learnt(rows, learner, train, cut)
-        tested.append(_outcomes(rows, predictor, test, train, threshold))
-        some = train[:: max(1, len(train) * len(scheme.pairs) // TRAINING_ROWS)] if with_training else train[:1]
-        trained.append(_outcomes(rows, predictor, some, train, threshold))
+
+    def both(pair: tuple[Array, Array]) -> list[Outcomes]:
+        train, test = pair
+        predictor, threshold = _learnt(rows, learner, train, options.cut)
+        some = train[:: max(1, len(train) * len(scheme.pairs) // TRAINING_ROWS)]
+        return [_outcomes(rows, predictor, each, train, threshold) for each in (test, some)]
+
+    tested, trained = zip(*_each(rows, options, both, scheme.pairs, "Validating"), strict=True)
     return Outcomes.joined(tested), Outcomes.joined(trained)
 
 
 def _optimism(rows: Rows, learner: Learner, options: Options, seed: int) -> dict[str, float]:
     """Efron's estimate, as rms::validate: how much better a refitted model does on its resample than on the data."""
-    gaps, everything = [], np.arange(len(rows.y))
-    for train in track(splits.resamples(rows, options.resamples, seed), "Bootstrapping"):
+
+    def gap_in(draw: Callable[[], Array]) -> dict[str, float]:
+        train = draw()
         try:
             predictor, cut = _learnt(rows, learner, train, options.cut)
         except DiagnosticsError:
-            continue
-        own, original = (
-            measure(rows.model, _outcomes(rows, predictor, each, train, cut)) for each in (train, everything)
-        )
-        gaps.append({name: own[name].estimate - original[name].estimate for name in own})
+            return {}
+        everything = _outcomes(rows, predictor, np.arange(len(rows.y)), train, cut)
+        own, original = (measure(rows.model, each) for each in (everything.take(train), everything))
+        return {name: own[name].estimate - original[name].estimate for name in own}
+
+    draws = splits.resamples(rows, options.resamples, seed)
+    gaps = [gap for gap in _each(rows, options, gap_in, draws, "Bootstrapping") if gap]
     if not gaps:
         raise DiagnosticsError("The model could not be fitted to any bootstrap resample.")
     finite = {name: [gap[name] for gap in gaps if np.isfinite(gap[name])] for name in gaps[0]}

@@ -15,7 +15,7 @@ from diagnostics import limits
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
 from diagnostics.reading import labels
-from diagnostics.reading.numbers import Spelt
+from diagnostics.reading.numbers import Spelt, as_plain_numbers, with_decimal_commas
 from diagnostics.reading.options import ReadOptions
 from diagnostics.wording import agree, label, listing, quoted
 
@@ -37,6 +37,13 @@ class _Text:
     @property
     def numeric_share(self) -> float:
         return self.counts[self.spelt.numeric].sum() / max(self.counts[~self.spelt.missing].sum(), 1)
+
+
+@dataclass(eq=False)
+class _WithCommas:
+    """A column of plain numbers whose commas can only be decimal marks."""
+
+    values: pd.Series
 
 
 @dataclass(eq=False)
@@ -62,7 +69,9 @@ class Typed:
         require_distinct(names)
         columns = {name: self._native(raw.iloc[:, k]) for k, name in enumerate(names)}
         for column in columns.values():
-            if isinstance(column, _Text) and column.numeric_share >= MOSTLY_NUMBERS:
+            if isinstance(column, _WithCommas):
+                self._marks.add(",")
+            elif isinstance(column, _Text) and column.numeric_share >= MOSTLY_NUMBERS:
                 self._marks |= column.spelt.marks
                 self._missing_tokens |= set(column.texts[column.spelt.missing].str.lower())
         if "," in self._marks or self.likely_decimal is None:
@@ -71,12 +80,15 @@ class Typed:
                 if _is_text(raw.iloc[:, k]) and raw.iloc[:, k].str.contains(".", regex=False).any():
                     columns[name] = text = self._distinct(raw.iloc[:, k])
                     self._marks |= text.spelt.marks if text.numeric_share >= MOSTLY_NUMBERS else set()
-        typed = {
-            name: self._from_text(name, column, raw.index) if isinstance(column, _Text) else column
-            for name, column in columns.items()
-        }
+        typed = {name: self._settled(name, column, raw.index) for name, column in columns.items()}
         frame = pd.DataFrame(typed, index=pd.RangeIndex(len(raw)), copy=False)
         return frame.set_axis(raw.index)
+
+    def _settled(self, name: str, column: Any, index: pd.Index) -> Any:
+        if isinstance(column, _WithCommas):
+            self._remark("decimal commas", name)
+            return column.values
+        return self._from_text(name, column, index) if isinstance(column, _Text) else column
 
     def _native(self, column: pd.Series) -> Any:
         """The column's values if their type is plain, and otherwise its texts."""
@@ -97,13 +109,17 @@ class Typed:
             return pd.to_datetime(stamps, utc=True).array
         if kind in ("timedelta64", "timedelta"):
             return pd.to_timedelta(column).dt.total_seconds().to_numpy()
-        if self.from_text and _is_text(column) and self.options.decimal != ",":
-            try:
-                cells = pa.array(column)
-                plain = pc.cast(pc.if_else(pc.equal(cells, ""), None, cells), pa.float64())
-                return self._without_codes(pd.Series(plain.to_numpy(zero_copy_only=False)))
-            except pa.ArrowInvalid:
-                pass
+        if self.from_text and _is_text(column):
+            cells = pa.array(column)
+            cells = pc.if_else(pc.equal(cells, ""), None, cells)
+            if self.options.decimal != "," and (numbers := as_plain_numbers(cells)) is not None:
+                return self._without_codes(numbers)
+            if (
+                self.options.decimal != "."
+                and not self.options.na
+                and (numbers := with_decimal_commas(cells)) is not None
+            ):
+                return _WithCommas(numbers)
         return self._distinct(column)
 
     def _without_codes(self, column: pd.Series) -> pd.Series:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from diagnostics.arrays import Array
 
@@ -35,6 +37,27 @@ def looks_numeric(cell: str) -> bool:
 
 def looks_missing(cell: str) -> bool:
     return cell.strip().lower() in MISSING_NUMBERS
+
+
+def as_plain_numbers(cells: pa.Array) -> pd.Series | None:
+    """The numbers, if every cell is one as a program would write it."""
+    try:
+        # Arrow reads on past a cell that it cannot parse, and slowly, so a few cells are tried first.
+        pc.cast(cells[:100], pa.float64())
+        return pd.Series(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
+def with_decimal_commas(cells: pa.Array) -> pd.Series | None:
+    """The same with a comma for the point, if some comma cannot be a thousands separator."""
+    decisive = pc.match_substring_regex(cells[:1000], r"^-?[0-9]+,(?:[0-9]{1,2}|[0-9]{4,})$")
+    if (
+        not pc.any(decisive).as_py()
+        or not pc.all(pc.match_substring_regex(cells, rf"^-?[0-9]+(?:,[0-9]+)?{_EXPONENT}$")).as_py()
+    ):
+        return None
+    return as_plain_numbers(pc.replace_substring(cells, ",", "."))
 
 
 @dataclass(frozen=True, eq=False)

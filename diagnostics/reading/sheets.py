@@ -52,7 +52,7 @@ def _is_table(rows: Sequence[Sequence[object]]) -> bool:
 def _text(cell: object) -> str:
     text = label(cell)
     # A fourth decimal keeps a stored 1.234 from ever being taken for a thousand.
-    return text + "0" if isinstance(cell, float) and re.fullmatch(r"-?\d+\.\d{3}", text) else text
+    return text + "0" if text[-4:-3] == "." and isinstance(cell, float) and text[-3:].isdecimal() else text
 
 
 def _require_size(path: Path) -> None:

@@ -10,14 +10,15 @@ import tempfile
 import time
 import warnings
 from base64 import b64encode
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 
 from diagnostics.errors import DiagnosticsError
+from diagnostics.processes import shared_out
 from diagnostics.report.document import ASSETS, Document
 from diagnostics.report.quarto import Quarto, find_quarto
-from diagnostics.threads import cores, forked, one_blas_thread
+from diagnostics.threads import cores, one_blas_thread
 from diagnostics.views.markup import escape
 
 QUARTO_FORMATS = {"html": "html", "pdf": "typst", "docx": "docx"}
@@ -61,7 +62,7 @@ def source(document: Document, folder: str, template: str | None = None) -> str:
 
 
 @one_blas_thread()
-def assets(document: Document, processes: int = 1) -> dict[str, bytes]:
+def assets(document: Document, free_cores: Callable[[], int] = cores) -> dict[str, bytes]:
     import matplotlib.style
 
     from diagnostics.figures.style import RC
@@ -72,7 +73,7 @@ def assets(document: Document, processes: int = 1) -> dict[str, bytes]:
 
     # A script that the font lacks is no reason to stop.
     with matplotlib.style.context(["default", RC]), warnings.catch_warnings(action="ignore", category=UserWarning):
-        images = forked(image, list(document.panels), processes)
+        images = shared_out(image, list(document.panels), "Drawing", free_cores=free_cores)
     return {name: template_file(name) for name in STYLES} | dict(zip(document.panels, images, strict=True))
 
 
@@ -97,7 +98,7 @@ def render(
         stand_ins = {name: f"stand-in for {name}".encode() for name in document.panels}
         if "html" in formats:
             start("html", {name: template_file(name) for name in STYLES} | stand_ins)
-        files = assets(document, cores())
+        files = assets(document, lambda: cores() - sum(process.poll() is None for _, process in jobs.values()))
         for kind in (kind for kind in formats if kind != "html"):
             start(kind, files)
         rendered = {kind: _finished(folder, process, kind) for kind, (folder, process) in jobs.items()}
