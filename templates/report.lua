@@ -62,3 +62,23 @@ function Image(image)
     return image
   end
 end
+
+local function with_alt_text(image)
+  image.attributes.alt, image.attributes["fig-alt"] = image.attributes["fig-alt"], nil
+  return image
+end
+
+-- Quarto's later filters would visit every cell and picture many times. In a source that nobody has edited they have
+-- nothing to do there, so tables and figures are written out at once.
+function Pandoc(doc)
+  if FORMAT == "html" and doc.meta.unedited then
+    doc.blocks = doc.blocks:map(function(block)
+      if block.t == "Div" and first_of(block, { "plate", "data-table", "verdicts" }) then
+        local alone = pandoc.Pandoc({ block:walk({ Image = with_alt_text }) })
+        return pandoc.RawBlock("html", pandoc.write(alone, "html", { wrap_text = "none" }))
+      end
+      return block
+    end)
+    return doc
+  end
+end

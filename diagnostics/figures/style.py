@@ -30,6 +30,8 @@ RC: Any = {
     "font.family": "DejaVu Sans",
     "font.size": 7.5,
     "text.usetex": False,
+    # At this resolution hinting changes little, and takes a tenth of the time.
+    "text.hinting": "no_hinting",
     "text.parse_math": True,
     "text.color": INK,
     "axes.labelcolor": INK,

@@ -150,13 +150,17 @@ def _problem(
     return Problem(spec, family, design, layout, x, y, offset, prior, dependence)
 
 
-def problem_of(model: Model, incomplete: bool = False) -> Problem:
-    """The model's rows, ready to be refitted; with `incomplete`, also those that lack only predictors, as NaN."""
+def problem_of(model: Model) -> Problem:
+    """The model's rows, ready to be refitted."""
     sample, design = model.sample, model.design
-    x, y, offset, rows = design.x, model.outcome.y, design.offset, np.flatnonzero(sample.used)
-    if incomplete:
-        x, y, offset, rows = imputation.incomplete_design(sample, design, model.outcome, model.spec)
-    return _problem(sample, model.spec, model.family, design, model.layout, x, y, offset, rows)
+    rows = design.x, model.outcome.y, design.offset, np.flatnonzero(sample.used)
+    return _problem(sample, model.spec, model.family, design, model.layout, *rows)
+
+
+def incomplete_problem(model: Model) -> tuple[Problem, Array]:
+    """Also the rows that lack only predictors, with NaN for those; and the positions of all in the table."""
+    rows = imputation.incomplete_design(model.sample, model.design, model.outcome, model.spec)
+    return _problem(model.sample, model.spec, model.family, model.design, model.layout, *rows), rows[3]
 
 
 def _imputed(problem: Problem, sample: Sample, outcome: Outcome, complete: Fit | JointFit) -> Estimates:

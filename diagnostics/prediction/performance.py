@@ -1,6 +1,6 @@
 """How well a model predicted rows that it had not seen."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
@@ -16,7 +16,7 @@ from diagnostics.prediction import curves, metrics, sentences
 from diagnostics.prediction.metrics import Metric
 from diagnostics.prediction.rows import Learner, Rows
 from diagnostics.prediction.splits import Splits
-from diagnostics.progress import track
+from diagnostics.processes import shared_out
 from diagnostics.threads import one_blas_thread
 
 LEARNING_CURVE_STEPS, LEARNING_CURVE_ROWS = 6, 50_000
@@ -75,6 +75,7 @@ class Prediction(Displayed):
     _trained: Outcomes
     _groups: Array | None
     _threshold_text: str
+    _free_cores: Callable[[], int]
     _optimism: dict[str, float] | None = None
 
     @property
@@ -213,23 +214,22 @@ class Prediction(Displayed):
         shuffled = [
             (rng.permutation(train), test[:: max(1, len(test) // LEARNING_CURVE_ROWS)]) for train, test in pairs
         ]
-        found = {}
-        for size in track(
-            np.unique(np.geomspace(fewest, most, LEARNING_CURVE_STEPS).round().astype(int)).tolist(), "Learning curve"
-        ):
-            usable = [(train[:size], test) for train, test in shuffled if np.ptp(rows.y[train[:size]]) > 0]
-            if len(usable) == len(shuffled):
-                predictors = [self._learner(train) for train, _ in usable]
-                found[size] = [
-                    main_loss(
-                        self._model,
-                        np.concatenate([rows.y[pair[side]] for pair in usable]),
-                        np.concatenate(
-                            [predict(pair[side]).mean for predict, pair in zip(predictors, usable, strict=True)]
-                        ),
-                    )[1].estimate
-                    for side in (0, 1)
-                ]
+        every = np.unique(np.geomspace(fewest, most, LEARNING_CURVE_STEPS).round().astype(int)).tolist()
+        sizes = [size for size in every if all(np.ptp(rows.y[train[:size]]) > 0 for train, _ in shuffled)]
+
+        def losses(size: int) -> list[float]:
+            predictors = [self._learner(train[:size]) for train, _ in shuffled]
+            return [
+                main_loss(
+                    self._model,
+                    np.concatenate([rows.y[each] for each in side]),
+                    np.concatenate([predict(each).mean for predict, each in zip(predictors, side, strict=True)]),
+                )[1].estimate
+                for side in ([train[:size] for train, _ in shuffled], [test for _, test in shuffled])
+            ]
+
+        cells = most * rows.problem.x.shape[1]
+        found = dict(zip(sizes, shared_out(losses, sizes, "Learning curve", cells, self._free_cores), strict=True))
         return pd.DataFrame(list(found.values()), pd.Index(list(found), name="rows"), ["training", "test"])
 
     def to_dict(self) -> dict[str, Any]:

@@ -10,9 +10,8 @@ import pandas as pd
 from diagnostics.arrays import Array
 from diagnostics.design.dependence import Dependence
 from diagnostics.design.matrix import Design
-from diagnostics.model.building import problem_of
+from diagnostics.model.building import incomplete_problem, problem_of
 from diagnostics.model.core import Model
-from diagnostics.model.imputation import incomplete_design
 from diagnostics.model.new_rows import new_design, new_outcome, new_table
 from diagnostics.model.solving import Problem
 
@@ -43,10 +42,7 @@ class Rows:
         source, sample = model.candidates or model, model.sample
         if source.spec.missing == "drop" or not sample.incomplete.any():
             return cls(model, sample.frame, replace(problem_of(source), spec=model.spec), source.whole.canonical_order)
-        problem, positions = (
-            problem_of(model, incomplete=True),
-            incomplete_design(sample, model.design, model.outcome, model.spec)[3],
-        )
+        problem, positions = incomplete_problem(model)
         order = np.lexsort((*np.nan_to_num(problem.x, nan=np.inf).T, problem.y))
         return cls(model, sample.table.frame.iloc[positions], problem, order)
 

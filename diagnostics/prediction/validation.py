@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
@@ -16,8 +16,6 @@ from diagnostics.processes import here_only, shared_out
 from diagnostics.threads import cores, one_blas_thread
 from diagnostics.wording import count, fixed
 
-T = TypeVar("T")
-R = TypeVar("R")
 METHODS = ("cv", "holdout", "test", "bootstrap")
 # Training figures need no more rows than this to be steady.
 TRAINING_ROWS = 50_000
@@ -89,7 +87,9 @@ def validate(model: Model, method: str = "cv", **given: Any) -> Prediction:
     tested, trained = _run(rows, learner, scheme, options)
     optimism = _optimism(rows, learner, options, seed) if method == "bootstrap" else None
     groups = None if method == "test" or rows.dependence.blocks is None else rows.dependence.blocks[tested.positions]
-    return Prediction(rows, learner, scheme, tested, trained, groups, _threshold_text(options), optimism)
+    return Prediction(
+        rows, learner, scheme, tested, trained, groups, _threshold_text(options), _free_cores(rows, options), optimism
+    )
 
 
 def _threshold_text(options: Options) -> str:
@@ -141,9 +141,8 @@ def tested_on(rows: Rows, learner: Learner, train: Array, test: Array) -> Outcom
     return _outcomes(rows, predictor, test, train, cut)
 
 
-def _each(rows: Rows, options: Options, function: Callable[[T], R], items: list[T], description: str) -> list[R]:
-    ours = options.estimator is None and rows.model.learner is None
-    return shared_out(function, items, description, rows.problem.x.size, cores if ours else here_only)
+def _free_cores(rows: Rows, options: Options) -> Callable[[], int]:
+    return cores if options.estimator is None and rows.model.learner is None else here_only
 
 
 def _run(rows: Rows, learner: Learner, scheme: splits.Splits, options: Options) -> tuple[Outcomes, Outcomes]:
@@ -155,7 +154,9 @@ def _run(rows: Rows, learner: Learner, scheme: splits.Splits, options: Options) 
         some = train[:: max(1, len(train) * len(scheme.pairs) // TRAINING_ROWS)]
         return [_outcomes(rows, predictor, each, train, threshold) for each in (test, some)]
 
-    tested, trained = zip(*_each(rows, options, both, scheme.pairs, "Validating"), strict=True)
+    tested, trained = zip(
+        *shared_out(both, scheme.pairs, "Validating", rows.problem.x.size, _free_cores(rows, options)), strict=True
+    )
     return Outcomes.joined(tested), Outcomes.joined(trained)
 
 
@@ -173,7 +174,11 @@ def _optimism(rows: Rows, learner: Learner, options: Options, seed: int) -> dict
         return {name: own[name].estimate - original[name].estimate for name in own}
 
     draws = splits.resamples(rows, options.resamples, seed)
-    gaps = [gap for gap in _each(rows, options, gap_in, draws, "Bootstrapping") if gap]
+    gaps = [
+        gap
+        for gap in shared_out(gap_in, draws, "Bootstrapping", rows.problem.x.size, _free_cores(rows, options))
+        if gap
+    ]
     if not gaps:
         raise DiagnosticsError("The model could not be fitted to any bootstrap resample.")
     finite = {name: [gap[name] for gap in gaps if np.isfinite(gap[name])] for name in gaps[0]}

@@ -92,7 +92,7 @@ def render(
             (folder / "report.qmd").write_text(text, encoding="utf-8")
             for name, content in files.items():
                 (folder / "assets" / name).write_bytes(content)
-            jobs[kind] = folder, running.enter_context(_started(quarto, folder, kind))
+            jobs[kind] = folder, running.enter_context(_started(quarto, folder, kind, unedited=template is None))
 
         # HTML only embeds the figures' bytes, so Quarto can work on stand-ins while the figures are drawn.
         stand_ins = {name: f"stand-in for {name}".encode() for name in document.panels}
@@ -111,11 +111,18 @@ def render(
 
 
 @contextlib.contextmanager
-def _started(quarto: Quarto, folder: Path, kind: str) -> Iterator[subprocess.Popen[bytes]]:
+def _started(quarto: Quarto, folder: Path, kind: str, unedited: bool) -> Iterator[subprocess.Popen[bytes]]:
     (folder / "tmp").mkdir()
     with (folder / "log").open("wb") as log:
         process = subprocess.Popen(
-            [quarto.executable, "render", "report.qmd", "--to", QUARTO_FORMATS[kind]],
+            [
+                quarto.executable,
+                "render",
+                "report.qmd",
+                "--to",
+                QUARTO_FORMATS[kind],
+                *["-M", "unedited:true"] * unedited,
+            ],
             cwd=folder,
             env=quarto.environment() | {"TMPDIR": str(folder / "tmp")},
             stdin=subprocess.DEVNULL,
