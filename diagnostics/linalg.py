@@ -14,6 +14,7 @@ from diagnostics.threads import mapped
 # A unit-length column is aliased when less than this is left of it after the columns before it.
 ALIASED_BELOW = 1e-10
 WELL_CONDITIONED = 1e-4
+PRECISE_BELOW_VIF = 20
 SHARES = 8
 BLOCK_CELLS = 270_000
 
@@ -122,6 +123,8 @@ class Basis:
     kept: Array
     triangle: Array
     """R of the weighted design, aliased columns included: R'R = X'WX."""
+    is_precise: bool = False
+    """Whether `matrix` is known to be orthonormal to twelve digits."""
 
 
 def orthonormalise(x: Array, weights: Array | None, intercept: bool) -> Basis:
@@ -153,8 +156,9 @@ def orthonormalise(x: Array, weights: Array | None, intercept: bool) -> Basis:
         return times(block, transform) if by_inverse else linalg.blas.dtrsm(1.0, factor, block, side=1)
 
     matrix = by_rows(solved, count, len(kept))
+    inflation = row_norms(transform) * row_norms(factor.T)
     transform[0] -= centre[kept] @ transform
-    return Basis(matrix, transform, kept, triangle)
+    return Basis(matrix, transform, kept, triangle, bool(inflation.max() ** 2 < PRECISE_BELOW_VIF))
 
 
 def _by_cholesky(products: Array) -> Array | None:

@@ -10,7 +10,7 @@ from diagnostics.arrays import Array
 from diagnostics.checks.base import ALARM_P
 from diagnostics.design.axes import Axis
 from diagnostics.families.counts import Counts
-from diagnostics.linalg import row_norms_squared, rows_of
+from diagnostics.linalg import row_norms_squared, rows_of, weighted_gram
 from diagnostics.model.fit import Fit
 
 LARGEST_GROUP_SHARE = 0.1
@@ -114,12 +114,15 @@ def _either(first: Array, second: Array) -> Array:
     return both[np.diff(both, prepend=-1) > 0]
 
 
+def _step_without(fit: Fit, rows: Array) -> tuple[Array, Array]:
+    """The rows of `q`, and how they move its coefficients. A direction that only they inform stays as it is."""
+    q = rows_of(fit.q, rows)
+    return q, np.linalg.solve(np.eye(fit.rank) * (1 + 1e-9) - weighted_gram(q, None), q.T @ fit.residuals[rows])
+
+
 def _residuals_without(fit: Fit, rows: Array) -> Array:
-    """All residuals from the fit without `rows`, by downdating. A direction that only they inform stays as it is."""
-    q = rows_of(fit.q, np.sort(rows))
-    return fit.residuals + fit.q @ np.linalg.solve(
-        np.eye(fit.rank) * (1 + 1e-9) - q.T @ q, q.T @ fit.residuals[np.sort(rows)]
-    )
+    """All residuals from the fit without `rows`, by downdating."""
+    return fit.residuals + fit.q @ _step_without(fit, np.sort(rows))[1]
 
 
 def _shifted_rows(fit: Fit) -> tuple[Array, float]:
@@ -146,14 +149,16 @@ def _shifted_rows(fit: Fit) -> tuple[Array, float]:
             (residuals, min(_largest_group(fit), 10)),
             (np.abs(_residuals_without(fit, left_out)) * fit.free, _largest_group(fit)),
         ]
-    log_share = np.log(0.5 / fit.n + 0.5 * fit.leverage / fit.rank)
     best: tuple[Array, float] = (np.zeros(0, dtype=int), 0.0)
     for ranking, most in rankings:
         leading = _top(ranking, most)
         leading = leading[np.argsort(-ranking[leading])]
         sizes = np.unique(np.r_[1 : min(most, 12) + 1, np.geomspace(1, most, 30).round()].astype(int))
         remaining, pull, squares = np.eye(fit.rank) * (1 + 1e-12), np.zeros(fit.rank), 0.0
-        allowance, leading_q = np.cumsum(log_share[leading]), rows_of(fit.q, leading)
+        allowance, leading_q = (
+            np.cumsum(np.log(0.5 / fit.n + 0.5 * fit.leverage[leading] / fit.rank)),
+            rows_of(fit.q, leading),
+        )
         for start, size in zip(np.r_[0, sizes[:-1]], sizes, strict=True):
             q, r = leading_q[start:size], fit.residuals[leading[start:size]]
             remaining, pull, squares = remaining - q.T @ q, pull + q.T @ r, squares + r @ r
@@ -198,8 +203,7 @@ def _improbable_rows(fit: Fit) -> tuple[Array, float]:
     share = max(3, int(fit.n * LARGEST_GROUP_SHARE / 2))
     remote = row_norms_squared(fit.basis.matrix) * fit.free
     held = _either(_top(remote, min(share, fit.n // 4)), _top(np.abs(fit.eta) * fit.free, min(share, fit.n // 4)))
-    q = rows_of(fit.q, held)
-    step = np.linalg.solve(np.eye(fit.rank) * (1 + 1e-9) - q.T @ q, q.T @ fit.residuals[held])
+    q, step = _step_without(fit, held)
     change = q @ step / np.sqrt(np.maximum(np.asarray(fit.weights)[held], 1e-300))
     rest, eta = fit, fit.eta[held] - change
     if np.abs(change).max() > UNMOVED:

@@ -24,18 +24,21 @@ class Repeats:
     """How much too small the standard errors are, if the rows are copies."""
 
 
+_NONE = Repeats(np.zeros(0, dtype=int), 1.0, False, 1.0)
+
+
 def find_repeats(model: Model) -> Repeats:
     x, y = model.design.x, model.outcome.y
     if model.sample.table.origin is not None:
         # Rows were repeated on purpose, for their frequencies or trials.
-        return Repeats(np.zeros(0, dtype=int), 1.0, False, 1.0)
+        return _NONE
     keys = np.zeros(len(y), dtype=np.uint64)
-    for column in x.T:
+    for column in x.T[model.design.intercept and x.shape[1] > 1 :]:
+        if _all_differ(column[:500]) and _all_differ(column):
+            return _NONE
         keys = pd.util.hash_array(keys ^ (column + 0.0).view(np.uint64))
-        if len(keys) > 50_000 and len(np.unique(keys[:2000])) == 2000 and _all_differ(keys):
-            break
-    if _all_differ(keys):
-        return Repeats(np.zeros(0, dtype=int), 1.0, False, 1.0)
+        if _all_differ(keys[:2000]) and _all_differ(keys):
+            return _NONE
     pattern = pd.factorize(keys)[0]
     whole_row = pd.factorize(pd.util.hash_array(keys ^ (y + 0.0).view(np.uint64)))[0]
     first_of_its_kind = np.unique(whole_row, return_index=True)[1]

@@ -162,6 +162,8 @@ def build(
     """
     from diagnostics.batch.running import build_all
 
+    # Here one report's garbage should be gone before the next is made.
+    gc.set_threshold(100_000, 10, 10)
     keywords["target"] = list(keywords.pop("targets")) or None
     given = {name: value for name, value in keywords.items() if value is not None}
     outcome = build_all(
@@ -206,6 +208,6 @@ def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # The libraries make a million long-lived objects as they load; searching those for cycles takes a tenth of a run.
-    gc.set_threshold(200_000, 20, 20)
+    gc.set_threshold(1_000_000, 20, 20)
     atexit.register(gc.freeze)
     commands(prog_name="diagnostics")

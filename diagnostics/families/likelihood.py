@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -58,9 +58,9 @@ class Likelihood:
     def by_newton(self, start: Array, iterations: int) -> tuple[Array, bool]:
         """Where Newton's method ends, and whether it converged."""
         path = [start]
-        # The full output would cost one more pass over the rows, and the path tells as much.
+        # The full output and the final value would each cost a pass over the rows, and the path tells enough.
         options = {"tol": LAST_STEP, "ridge_factor": 0, "full_output": False, "callback": path.append}
-        end = self._searched(start, method="newton", maxiter=iterations, **options)
+        end = replace(self, value=lambda _: np.nan)._searched(start, method="newton", maxiter=iterations, **options)
         return (start, False) if end is None else (end, len(path) <= iterations)
 
     def by_trust_region(self, start: Array, **options: Any) -> tuple[Array, bool]:

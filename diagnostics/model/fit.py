@@ -25,7 +25,7 @@ from diagnostics.linalg import (
 # A row with more leverage than this fixes a coefficient by itself, and its residual says nothing.
 FULL_LEVERAGE = 1 - 1e-8
 MOST_ALTERNATIONS = 30
-SETS_AT_ONCE = 12
+SETS_AT_ONCE = 24
 
 
 @dataclass(frozen=True)
@@ -189,10 +189,9 @@ class Fit:
     @cached_property
     def _spectrum(self) -> tuple[Array, Array] | None:
         """Of the basis's information; None if that is the identity already."""
-        information = weighted_gram(self.basis.matrix, self.weights)
-        if np.abs(information - np.eye(self.rank)).max(initial=0) < 1e-13:
+        if self.rank == 0 or (self.weights is self.prior and self.basis.is_precise):
             return None
-        values, vectors = np.linalg.eigh(information)
+        values, vectors = np.linalg.eigh(weighted_gram(self.basis.matrix, self.weights))
         return np.maximum(values, np.finfo(float).eps * values[-1] + 1e-300), vectors
 
     @cached_property
@@ -211,7 +210,7 @@ class Fit:
     @cached_property
     def q(self) -> Array:
         """The orthonormal factor of the weighted design."""
-        if self.weights is None and np.allclose(self.rotation, np.eye(self.rank), rtol=0, atol=1e-11):
+        if self.weights is None and np.abs(self.rotation - np.eye(self.rank)).max(initial=0) < 1e-11:
             return self.basis.matrix
         matrix, rotation = self.basis.matrix, self.rotation
         roots = np.ones(len(matrix)) if self.weights is None else np.sqrt(self.weights)
@@ -292,18 +291,17 @@ class Fit:
         roots, together = None if self.weights is None else np.sqrt(self.weights), max(rank // 3, SETS_AT_ONCE)
 
         def moments(rows: slice) -> Array:
-            found = np.zeros((ends[-1], rank + 1 + max(widths)))
+            found, block = np.zeros((ends[-1], rank + 1 + max(widths))), np.asfortranarray(q[rows])
             for first in range(0, len(sets), together):
                 edges = ends[first : first + together + 1]
                 z, some = np.empty((edges[-1] - edges[0], len(residuals[rows]))), found[edges[0] : edges[-1]]
                 for columns, (start, stop) in zip(sets[first:], pairwise(edges - edges[0]), strict=False):
                     own = np.multiply(columns(rows).T, 1.0 if roots is None else roots[rows], out=z[start:stop])
                     some[start:stop, rank + 1 : rank + 1 + len(own)] = np.vecdot(own[:, None], own)
-                some[:, :rank], some[:, rank] = z @ q[rows], np.dot(z, residuals[rows])
+                some[:, :rank], some[:, rank] = np.dot(z, block), np.dot(z, residuals[rows])
             return found
 
-        # Long blocks, since each set's few columns must be worth a thread's while.
-        total = summed(moments, len(self.y), max(rank // 4, 8)) if sets else np.zeros((0, 0))
+        total = summed(moments, len(self.y), max(rank // 4, 20)) if sets else np.zeros((0, 0))
         return [
             self._added(own[:, :rank].T, own[:, rank], own[:, rank + 1 : rank + 1 + len(own)])
             for own in (total[start:stop] for start, stop in pairwise(ends))

@@ -21,7 +21,7 @@ from diagnostics.wording import number
 
 L1_SHARES = {"ridge": 0.0, "elastic_net": 0.5, "lasso": 1.0}
 PENALTIES, FOLDS = 30, 5
-MOST_STEPS, LAST_STEP = 40, 1e-7
+MOST_STEPS, LAST_STEP = 40, 3e-8
 
 
 @dataclass(frozen=True, eq=False)
@@ -118,7 +118,7 @@ class _Quadratic:
                 Xy=pull,
                 coef_init=start,
                 check_input=False,
-                tol=1e-11,
+                tol=1e-13,
                 max_iter=5000,
             )[1]
         return self.unit * found.ravel()

@@ -64,8 +64,8 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
     set_aside = _set_aside(table, spec, columns)
     table = expanded(table, spec, formula.response, columns)
     set_aside = set_aside if table.origin is None else set_aside[table.origin]
-    masks = {name: table.column(name, name in (*spec.categorical, spec.cluster)).array.isna() for name in columns}
-    missing = {name: lacking for name, mask in masks.items() if mask.any() and (lacking := mask & ~set_aside).any()}
+    masks = ((name, table.column(name, name in (*spec.categorical, spec.cluster)).array.isna()) for name in columns)
+    missing = {name: lacking for name, mask in masks if mask.any() and (lacking := mask & ~set_aside).any()}
     used = ~np.logical_or.reduce([set_aside, *missing.values()])
     if not used.any():
         worst = sorted(missing, key=lambda name: -missing[name].sum())

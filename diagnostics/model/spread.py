@@ -89,12 +89,19 @@ def fitted_axis(fit: Fit) -> Axis:
     )
 
 
+def _median(values: Array) -> float:
+    """np.median selects several positions at once, which is many times slower than one."""
+    half = len(values) // 2
+    parted = np.partition(values, half)
+    return float(parted[half] if len(values) % 2 else (parted[half] + parted[:half].max()) / 2)
+
+
 def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spread:
     rows = fit.free
     if np.count_nonzero(rows) < FEWEST_ROWS or not fit.is_usable:
         return Spread((), (), None, 0.0)
     residuals = fit.adjusted_residuals
-    sizes = np.where(rows, np.abs(residuals - np.median(residuals[rows])), 0.0)
+    sizes = np.where(rows, np.abs(residuals - _median(residuals[rows])), 0.0)
     candidates = [axis for axis in axes if axis.distinct > 1]
     if len(candidates) > 1 or any(len(axis.columns) > 1 and axis.is_continuous for axis in candidates):
         candidates.append(fitted_axis(fit))

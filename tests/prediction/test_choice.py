@@ -240,3 +240,13 @@ def test_a_penalised_pipeline(target):
 def test_other_scikit_learn_models_are_refused():
     with pytest.raises(DiagnosticsError, match="RandomForestRegressor is not handled"):
         diagnostics.diagnose(RandomForestRegressor(), X=FRAME[["a"]], y=FRAME["y"])
+
+
+@pytest.mark.parametrize("target", ["y", "event"])
+def test_the_polynomial_challenger_finds_a_square_among_many_columns(target):
+    frame = pd.DataFrame(np.random.default_rng(3).normal(size=(400, 30))).add_prefix("x")
+    y = 2 * frame["x0"] ** 2 + noise(400)
+    result = diagnostics.diagnose(frame.assign(y=y if target == "y" else y > 1), target="y", checks=[])
+    row = result.challengers("polynomial model").loc["polynomial model"]
+    assert row["conf_high"] < 0
+    assert row["note"].startswith("squares, ")

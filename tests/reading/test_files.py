@@ -280,3 +280,24 @@ def test_json_numbers_in_quotes_read_like_bare_ones(tmp_path):
     frame.astype(str).to_json(tmp_path / "quoted.jsonl", orient="records", lines=True)
     read = diagnostics.read(tmp_path / "quoted.jsonl")
     assert read.to_dict("list") == frame.to_dict("list")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,5", "2,250", "-3", "", "1,5e-2"], [1.5, 2.25, -3, np.nan, 0.015]),
+        (["1,5"] * 1500 + ["1.234,5"], [1.5] * 1500 + [1234.5]),
+        (["1,5"] * 1500 + ["NA"], [1.5] * 1500 + [np.nan]),
+        (["1,500"] * 1500 + ["2,5"], [1.5] * 1500 + [2.5]),
+    ],
+)
+def test_decimal_commas_are_settled_by_the_whole_column(saved, cells, expected):
+    frame = diagnostics.read(saved("a;b\n" + "".join(f"{cell};1.000\n" for cell in cells)))
+    close(frame["a"], expected)
+    assert set(frame["b"]) == {1000}
+    assert "decimal commas in 'a'" in frame.attrs["notes"]
+
+
+def test_a_late_decimal_point_among_commas_is_named(saved):
+    with pytest.raises(DiagnosticsError, match=r"'2\.5' in row 1501"):
+        diagnostics.read(saved("a;b\n" + "1,5;1\n" * 1500 + "2.5;1\n"))

@@ -18,7 +18,7 @@ from pypdf import PdfReader
 import diagnostics
 from diagnostics import DiagnosticsError
 from diagnostics.report.quarto import find_quarto
-from tests.support import DATA, noise, run, sound
+from tests.support import DATA, ROOT, noise, run, sound
 
 NAMES = [
     "*a* <script>alert(1)</script>",
@@ -185,3 +185,14 @@ def test_the_input_and_other_peoples_files_are_never_overwritten(tmp_path):
         done = run("report", tmp_path / name, "--target", "y", "-o", tmp_path)
         assert done.exit_code == 2 and cause in done.stderr
     assert (tmp_path / "data.json").read_bytes() == before
+
+
+def test_the_shortcut_for_an_unedited_source_changes_nothing_that_shows(tmp_path):
+    result = diagnostics.diagnose(sound(), "y ~ a + g")
+    template = ROOT / "templates" / "report.qmd.jinja"
+    short, plain = (
+        result.report(tmp_path / f"{k}.html", each, sections=["summary", "model"]).read_text()
+        for k, each in enumerate([None, template])
+    )
+    assert short != plain
+    assert short == re.sub(r' class="(odd|even|header|caption-top)"', "", plain)
