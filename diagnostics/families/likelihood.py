@@ -48,9 +48,11 @@ class Likelihood:
     """The score and the information, from one function so that they share their work."""
 
     def _searched(self, start: Array, **options: Any) -> Array | None:
+        # Outside the block, since importing statsmodels switches its warnings on.
+        model = _statsmodels_model()(self)
         with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
             try:
-                end = _statsmodels_model()(self).fit(start, disp=False, skip_hessian=True, **options).params
+                end = model.fit(start, disp=False, skip_hessian=True, **options).params
             except (np.linalg.LinAlgError, ValueError):
                 return None
         return end if np.isfinite(end).all() else None

@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -57,3 +60,8 @@ def test_one_overlapping_pair_among_many_rows_is_no_separation():
     y = (x > 0).astype(int)
     y[[2499, 2500]] = 1, 0
     assert diagnostics.diagnose(X=x, y=y, checks=["separation"]).checks["separation"].status == "pass"
+
+
+def test_no_warning_escapes_from_the_first_fit_of_a_process():
+    code = "import diagnostics; diagnostics.diagnose({'x': range(40), 'y': [0] * 20 + [1] * 20}, 'y ~ x').to_dict()"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, text=True).stderr == ""
