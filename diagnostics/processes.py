@@ -18,8 +18,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 # A loop is shared once it has run for the first of these times, and promises to take the second.
 SECONDS_SPENT, SECONDS_LEFT = 0.1, 0.4
-# Each process would hold several copies of a design. Past this size, threads keep the cores busy anyway.
-MOST_CELLS = 5_000_000
+# Each process holds several copies of a design, so their number times its size is limited to this.
+MOST_CELLS = 30_000_000
 _task: Callable[[int], Any]
 
 
@@ -45,8 +45,12 @@ def shared_out(
         done, started = 0, monotonic()
         for item in items:
             spent, left = monotonic() - started, len(items) - done
-            long = done and spent > SECONDS_SPENT and spent / done * left > SECONDS_LEFT and cells <= MOST_CELLS
-            if long and (processes := min(free_cores(), left)) > 1 and (or_threads or _may_fork()):
+            long = done and spent > SECONDS_SPENT and spent / done * left > SECONDS_LEFT
+            if (
+                long
+                and (processes := min(free_cores(), left, MOST_CELLS // max(cells, 1))) > 1
+                and (or_threads or _may_fork())
+            ):
                 spread = partial(_in_copies, processes=processes) if _may_fork() else in_threads
                 for result in spread(lambda k: function(items[k]), range(done, len(items))):
                     done += 1

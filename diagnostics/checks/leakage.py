@@ -9,7 +9,7 @@ import pandas as pd
 from diagnostics.arrays import Array
 from diagnostics.checks.base import Proposal, Verdict, skipped
 from diagnostics.checks.case import Case
-from diagnostics.design.axes import Axis
+from diagnostics.design.axes import Axis, mid_ranks
 from diagnostics.model.core import Model
 from diagnostics.threads import mapped
 from diagnostics.wording import agree, listing, percent
@@ -31,7 +31,7 @@ def strength(axis: Axis, y: Array, classes: bool, rows: slice = slice(None)) -> 
         if classes:
             return _best_cut(values, y)
         # Ranks catch a leak through a curve. Short of a leak, the plain share of variance is what is reported.
-        ranked = _r2(_ranks(values), _ranks(y)) if _ranks_matter(values, y) else 0.0
+        ranked = _r2(mid_ranks(values), mid_ranks(y)) if _ranks_matter(values, y) else 0.0
         return max(_r2(values, y), ranked if ranked >= WARN_STRENGTH_NUMBERS and len(y) >= FEWEST_UNITS else 0.0)
     codes = axis.groups.codes[rows]
     sizes, sums = np.bincount(codes), np.bincount(codes, y - y.mean())
@@ -45,12 +45,7 @@ def strength(axis: Axis, y: Array, classes: bool, rows: slice = slice(None)) -> 
 
 def _ranks_matter(values: Array, y: Array) -> bool:
     step = max(1, len(y) // 300)
-    return bool(y[::step].std() == 0 or _r2(_ranks(values[::step]), _ranks(y[::step])) > NOTE_STRENGTH - 0.25)
-
-
-def _ranks(values: Array) -> Array:
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - counts / 2)[position]
+    return bool(y[::step].std() == 0 or _r2(mid_ranks(values[::step]), mid_ranks(y[::step])) > NOTE_STRENGTH - 0.25)
 
 
 def _r2(x: Array, y: Array) -> float:

@@ -108,6 +108,12 @@ def _summarise(axis: Axis) -> _Summary:
     return _Summary(distinct, grid, knots, detached, cuts, cuts_below(values, cuts), sizes)
 
 
+def mid_ranks(values: Array) -> Array:
+    """From a half up. Equal values share the mean of their ranks."""
+    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
+    return (np.cumsum(counts) - counts / 2)[position]
+
+
 def cuts_below(values: Array, cuts: Array) -> Array:
     """np.searchsorted(cuts, values). For a few dozen cuts, comparing with them all is several times quicker."""
     counts = np.empty(len(values), dtype=np.min_scalar_type(len(cuts)))

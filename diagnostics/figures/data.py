@@ -3,16 +3,17 @@
 from functools import partial
 
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from diagnostics.design.axes import Axis
+from diagnostics.design.axes import Axis, mid_ranks
 from diagnostics.design.expressions import Labels
 from diagnostics.figures import style
 from diagnostics.figures.sheet import Draw, Sheet
 from diagnostics.figures.style import BLUE, INK, ORANGE, PALE
 from diagnostics.model.core import Model
+from diagnostics.prediction.learners import IQR_FENCE
+from diagnostics.threads import mapped
 from diagnostics.wording import count, fixed
 
 MOST_HISTOGRAMS, MOST_CORRELATIONS, MOST_PAIRED = 12, 16, 3
@@ -78,7 +79,7 @@ def _boxes(axes: list[Axis], ax: Axes) -> None:
     for row, axis in enumerate(axes):
         z = (axis.values - axis.values.mean()) / axis.values.std()
         low, middle, high = (axis.quantiles([0.25, 0.5, 0.75]) - axis.values.mean()) / axis.values.std()
-        outside = (z < low - 1.5 * (high - low) - 1e-12) | (z > high + 1.5 * (high - low) + 1e-12)
+        outside = (z < low - IQR_FENCE * (high - low) - 1e-12) | (z > high + IQR_FENCE * (high - low) + 1e-12)
         ax.hlines(row, z[~outside].min(), z[~outside].max(), color=INK, linewidth=0.7)
         ax.hlines(row, low, high, color=style.SKY, linewidth=7)
         ax.vlines(middle, row - 0.28, row + 0.28, color=INK, linewidth=1.2)
@@ -101,8 +102,8 @@ def box_plots(model: Model) -> Sheet | None:
 
 
 def _heat_map(axes: list[Axis], ax: Axes) -> None:
-    values = pd.DataFrame(np.column_stack([axis.values for axis in axes]))
-    pearson, spearman = (np.corrcoef(each.to_numpy(), rowvar=False) for each in (values, values.rank()))
+    values = [axis.values for axis in axes]
+    pearson, spearman = np.corrcoef(values), np.corrcoef(mapped(mid_ranks, values, sum(map(len, values))))
     both = np.where(np.eye(len(axes)), np.nan, np.tril(pearson) + np.triu(spearman))
     colours = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE])
     ax.imshow(both, cmap=colours, vmin=-1, vmax=1, aspect="auto")

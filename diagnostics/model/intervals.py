@@ -9,6 +9,7 @@ from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.families.counts import Counts
 from diagnostics.model.fit import Fit
+from diagnostics.threads import mapped
 
 
 def prediction_interval(
@@ -36,4 +37,6 @@ def count_interval(fit: Fit, eta: Array, variance: Array, level: float, details:
     alpha = details.get("alpha", fit.family.alpha) + np.nan_to_num(variance) + 1e-9
     chance = 1 / (1 + alpha * fit.family.mean(eta) / (1 - share))
     tails_at = np.maximum((np.array([1 - level, 1 + level]) / 2 - share) / (1 - share), 1e-300)
-    return np.maximum(nbinom.ppf(tails_at, 1 / alpha[:, None], chance[:, None]), 0)
+    # A quantile costs as much as some hundred products.
+    ends = mapped(lambda tail: nbinom.ppf(tail, 1 / alpha, chance), tails_at, 100 * len(eta))
+    return np.maximum(np.column_stack(ends), 0)

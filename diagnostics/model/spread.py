@@ -12,7 +12,7 @@ from scipy import special
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.design.axes import Axis
+from diagnostics.design.axes import Axis, mid_ranks
 from diagnostics.design.dependence import Dependence
 from diagnostics.model.fit import Fit
 from diagnostics.threads import mapped
@@ -61,8 +61,7 @@ class Pattern:
     def by_row(self) -> Array:
         if not self.axis.is_continuous:
             return np.exp(self.bins.by_row(self.log_spread))
-        _, position, counts = np.unique(self.axis.values, return_inverse=True, return_counts=True)
-        z = special.ndtri((np.cumsum(counts) - counts / 2) / counts.sum())[position]
+        z = special.ndtri(mid_ranks(self.axis.values) / len(self.axis.values))
         slopes = np.diff(self.log_spread) / np.diff(self.scores)
         # Past the outer bins a rising spread goes on rising; a falling one stays, or rows there would weigh too much.
         beyond = max(slopes[-1], 0) * np.maximum(z - self.scores[-1], 0)

@@ -5,7 +5,10 @@ import zipfile
 from collections.abc import Sequence
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 from python_calamine import CalamineWorkbook
 
 from diagnostics import limits
@@ -41,12 +44,20 @@ def read_workbook(path: Path, options: ReadOptions) -> tuple[Grid, list[str]]:
     rivals = [name for name in sheets if sizes[name] * DOMINANT > sizes[best] and _is_table(sheets[name])]
     if len(rivals) > 1:
         raise DiagnosticsError(f"The sheets {listing(map(quoted, rivals))} all hold data. Choose one with `sheet`.")
-    cells = pd.DataFrame([[_text(cell) for cell in row] for row in sheets[best]], dtype="str")
+    cells = pd.DataFrame({k: _texts(column) for k, column in enumerate(zip(*sheets[best], strict=True))})
     return Grid(cells.set_axis(pd.RangeIndex(1, len(cells) + 1))), [f"sheet {quoted(best)}"] * (len(sheets) > 1)
 
 
 def _is_table(rows: Sequence[Sequence[object]]) -> bool:
     return sum(sum(cell != "" for cell in row) > 1 for row in rows) > 3
+
+
+def _texts(column: Sequence[object]) -> pd.Series:
+    """Long decimals of ordinary size, which Arrow spells as Python does, are turned into text all at once."""
+    numbers = np.array([cell if type(cell) is float else np.nan for cell in column])
+    at_once = (np.abs(numbers) > 1e-3) & (np.abs(numbers) < 1e9) & (np.round(numbers.clip(-1e9, 1e9), 3) != numbers)
+    others = pa.array([_text(column[k]) for k in np.flatnonzero(~at_once).tolist()], pa.string())
+    return pd.Series(pc.replace_with_mask(pc.cast(numbers, pa.string()), ~at_once, others), dtype="str")
 
 
 def _text(cell: object) -> str:

@@ -7,6 +7,8 @@ import statsmodels.api as sm
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special
+from sklearn.model_selection import GridSearchCV, KFold
+from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 from statsmodels.discrete.count_model import ZeroInflatedNegativeBinomialP, ZeroInflatedPoisson
 from statsmodels.imputation.bayes_mi import BayesGaussMI
 from statsmodels.stats.diagnostic import het_breuschpagan
@@ -19,6 +21,7 @@ from diagnostics.model.gibbs import Sampler
 from diagnostics.model.resampling import resamples
 from diagnostics.model.sweep import Sweep
 from diagnostics.model.zero_inflated import _information
+from diagnostics.prediction.tuned import TunedTree
 from tests.support import close
 
 SEEDS = st.integers(0, 10_000)
@@ -213,3 +216,18 @@ def test_resamples_are_the_same_in_any_order():
     units, rng = np.array([2, 0, 1, 1, 3, 4]), np.random.default_rng(9)
     plain = [np.bincount(rng.integers(5, size=5), minlength=5)[units] for _ in range(6)]
     assert np.array_equal([each.counts() for each in reversed(resamples(units, 6, 9))], plain[::-1])
+
+
+@pytest.mark.parametrize("family", ["linear", "logistic", "multinomial"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_trees_depth_is_a_grid_searchs(family, seed):
+    frame = table(900, 4, seed, family)
+    x, y, depths = design(frame, frame.columns[:-1]), frame["y"].to_numpy(), (1, 2, 3, 4, 6)
+    tree = (DecisionTreeRegressor if family == "linear" else DecisionTreeClassifier)(
+        min_samples_leaf=25, random_state=0
+    )
+    scoring = "neg_mean_squared_error" if family == "linear" else "neg_log_loss"
+    plain = GridSearchCV(tree, {"max_depth": depths}, scoring=scoring, cv=KFold(3)).fit(x, y)
+    ours = TunedTree(tree, depths, KFold(3)).fit(x, y)
+    assert ours.best_estimator_.max_depth == plain.best_estimator_.max_depth
+    close(ours.predict(x), plain.predict(x))

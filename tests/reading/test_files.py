@@ -301,3 +301,10 @@ def test_decimal_commas_are_settled_by_the_whole_column(saved, cells, expected):
 def test_a_late_decimal_point_among_commas_is_named(saved):
     with pytest.raises(DiagnosticsError, match=r"'2\.5' in row 1501"):
         diagnostics.read(saved("a;b\n" + "1,5;1\n" * 1500 + "2.5;1\n"))
+
+
+def test_numbers_of_any_size_in_a_workbook(tmp_path):
+    rng = np.random.default_rng(0)
+    values = [float(f"{x:.{rng.integers(1, 15)}g}") for x in rng.normal(size=600) * 10.0 ** rng.integers(-12, 18, 600)]
+    pd.DataFrame({"a": values, "b": 1.234}).to_excel(tmp_path / "data.xlsx", index=False)
+    close(diagnostics.read(tmp_path / "data.xlsx").T, [values, [1.234] * 600], 0, 0)
