@@ -28,7 +28,7 @@ def _case(check: str, source: Any, arguments: tuple[Any, ...], keywords: dict[st
     result = source if isinstance(source, Result) else diagnose(source, *arguments, **keywords, checks=[])
     case = result._examined.case
     if check not in case.model.family.checks:
-        raise DiagnosticsError(f"This statistic does not apply to a {case.model.family.name} model.")
+        raise DiagnosticsError(f"This statistic does not apply to {case.model.family.described}.")
     if case.model.parts and check not in ("multicollinearity", "deviance"):
         raise DiagnosticsError("For several classes, the tables of the check hold this statistic for each part.")
     if check != "multicollinearity" and case.without_residuals:

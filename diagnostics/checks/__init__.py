@@ -66,7 +66,7 @@ def require_known(ids: tuple[str, ...] | None) -> None:
 def examine(case: Case, name: str) -> Verdict:
     family = case.model.family
     if name not in family.checks:
-        return skipped(f"This check does not apply to a {family.name.replace('_', ' ')} model.")
+        return skipped(f"This check does not apply to {family.described}.")
     check = CHECKS[name]
     summarise_together(case.model.design.axes)
     if check.by_part and case.model.parts:

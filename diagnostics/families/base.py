@@ -67,6 +67,12 @@ class Family(ABC):
     ratio_name: ClassVar[str | None] = None
     """What an exponentiated coefficient is called."""
 
+    @property
+    def described(self) -> str:
+        """The title with its article, for the middle of a sentence."""
+        name = self.title.lower().replace("poisson", "Poisson")
+        return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
+
     @abstractmethod
     def encode(self, name: str, value: Value, coding: Coding) -> Outcome: ...
 

@@ -60,7 +60,7 @@ def methods_paragraph(document: Document, result: Result) -> str:
     how = how or f", using {_cited(model.estimates.method)}"
     terms = listing((term.name for term in model.design.terms), limit=20) or "a constant"
     sentences = [
-        f"We fitted a {model.family.title.lower()} of {model.outcome.name} on {terms}{event}, to "
+        f"We fitted {model.family.described} of {model.outcome.name} on {terms}{event}, to "
         f"{count(model.n, 'row')}{rows}{how}."
     ]
     if assessed := [

@@ -196,3 +196,9 @@ def test_the_shortcut_for_an_unedited_source_changes_nothing_that_shows(tmp_path
     )
     assert short != plain
     assert short == re.sub(r' class="(odd|even|header|caption-top)"', "", plain)
+
+
+@pytest.mark.parametrize(("family", "named"), [("poisson", "a Poisson"), ("ordinal", "an ordinal logistic")])
+def test_the_methods_name_the_family_in_good_english(family, named, tmp_path):
+    result = diagnostics.diagnose(sound().eval("y = event + (b > 3)"), "y ~ a", family=family, checks=[])
+    assert f"We fitted {named} regression" in result.report(tmp_path / "a.qmd", sections=["methods"]).read_text()
