@@ -63,7 +63,10 @@ class Likelihood:
         # The full output and the final value would each cost a pass over the rows, and the path tells enough.
         options = {"tol": LAST_STEP, "ridge_factor": 0, "full_output": False, "callback": path.append}
         end = replace(self, value=lambda _: np.nan)._searched(start, method="newton", maxiter=iterations, **options)
-        return (start, False) if end is None else (end, len(path) <= iterations)
+        # Far enough out, rounding swallows every step, which would pass for convergence.
+        if end is None or np.abs(end).max() > LAST_STEP / np.finfo(float).eps:
+            return start, False
+        return end, len(path) <= iterations
 
     def by_trust_region(self, start: Array, **options: Any) -> tuple[Array, bool]:
         """For where Newton's method overshoots, which this cannot. Newton's last steps then prove convergence."""

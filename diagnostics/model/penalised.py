@@ -13,6 +13,7 @@ from scipy import linalg
 
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
+from diagnostics.families.glm import GeneralisedLinear
 from diagnostics.linalg import rows_of, summed, weighted_gram
 from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit
@@ -21,7 +22,7 @@ from diagnostics.wording import number
 
 L1_SHARES = {"ridge": 0.0, "elastic_net": 0.5, "lasso": 1.0}
 PENALTIES, FOLDS = 30, 5
-MOST_STEPS, LAST_STEP = 40, 3e-8
+MOST_STEPS, LAST_STEP, LONG_STEP = 40, 3e-8, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,8 +73,24 @@ class _Objective:
         return summed(part, *self.z.shape)
 
     def information(self, beta: Array) -> Array:
-        working = self.family.working_weights(self.z @ beta + self.offset)
-        return weighted_gram(self.z, self.shares if working is None else working * self.shares)
+        """As observed. The expected information can be so far below it that the steps swing for ever."""
+        if not isinstance(self.family, GeneralisedLinear):
+            return weighted_gram(self.z, self.shares)
+        with np.errstate(over="ignore"):
+            return weighted_gram(self.z, self.shares * self.family.derivatives(self.y, self.z @ beta + self.offset)[1])
+
+    def downhill(self, before: Array, beta: Array, penalty: float, share: float) -> Array:
+        """The step to `beta`, halved until it lowers the objective."""
+
+        def height(at: Array) -> float:
+            slopes, deviances = at[self.first :], self.family.unit_deviance(self.y, self.z @ at + self.offset)
+            return float(
+                self.shares @ deviances / 2
+                + penalty * ((1 - share) * slopes @ slopes / 2 + share * np.abs(slopes).sum())
+            )
+
+        start, trials = height(before), (before + (beta - before) / 2**k for k in range(30))
+        return next((trial for trial in trials if height(trial) <= start), before)
 
     def in_own_units(self, beta: Array) -> Array:
         slopes = beta[self.first :] / self.spread
@@ -140,11 +157,17 @@ def penalty_path(fit: Fit, rows: Array, share: float, penalties: Array | None = 
             if fit.family.has_scale:
                 score = score - quadratic.gram @ (beta - before)
                 break
-            earlier, moved, score = moved, np.abs(beta - before).max(), objective.score(beta)
+            # Measured in the predictions, which settle even where columns are too alike for their coefficients to.
+            earlier, moved = (
+                moved,
+                np.sqrt(abs((beta - before) @ quadratic.gram @ (beta - before)) / quadratic.gram.diagonal().max()),
+            )
+            beta = objective.downhill(before, beta, penalty, share) if moved > LONG_STEP else beta
+            score = objective.score(beta)
             if moved < LAST_STEP:
                 break
             # The information costs many times what the score does, so it is kept while the steps shrink quickly.
-            if moved > earlier / 30 or moved > 0.2:
+            if moved > min(earlier / 30, LONG_STEP):
                 quadratic = _Quadratic(objective, beta)
         path.append(objective.in_own_units(beta))
     return penalties, np.array(path)

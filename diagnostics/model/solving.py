@@ -119,6 +119,8 @@ def solve(problem: Problem, whole: Fit | JointFit, outcome: Outcome) -> Solution
         estimates = joint_estimates(fit, lost, spec, problem.dependence)
     else:
         separation, fit = find_separation(whole, problem.design)
+        # A fit that diverges has no settled dispersion; that of its limit is the estimate.
+        whole = whole if fit.family == whole.family else replace(whole, family=fit.family)
         if spec.estimator not in WEIGHTED_ESTIMATORS:
             fit = firth_fit(whole) if spec.estimator == "firth" or separation else fit
             return Solution(whole, fit, separation, _alternative(fit, separation, problem))

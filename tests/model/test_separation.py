@@ -4,12 +4,13 @@ import sys
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import diagnostics
-from tests.support import sound
+from tests.support import close, sound
 
 
 def rows_separated(x, y):
@@ -65,3 +66,13 @@ def test_one_overlapping_pair_among_many_rows_is_no_separation():
 def test_no_warning_escapes_from_the_first_fit_of_a_process():
     code = "import diagnostics; diagnostics.diagnose({'x': range(40), 'y': [0] * 20 + [1] * 20}, 'y ~ x').to_dict()"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, text=True).stderr == ""
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_negative_binomial_under_separation_has_the_dispersion_of_its_limit(seed):
+    rng = np.random.default_rng(seed)
+    frame = pd.DataFrame({"x": rng.normal(size=60), "never": np.arange(60) < 5})
+    frame["y"] = rng.negative_binomial(1, 1 / (1 + np.exp(1 + frame["x"] / 2))) * ~frame["never"]
+    ours = diagnostics.diagnose(frame, "y ~ x + never", family="negative_binomial").statistics
+    limit = sm.NegativeBinomial(frame["y"][5:], sm.add_constant(frame["x"][5:])).fit(gtol=1e-8, disp=False)
+    close([1 / ours["theta"], ours["log_likelihood"]], [limit.params["alpha"], limit.llf], 1e-5)

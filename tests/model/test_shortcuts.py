@@ -39,6 +39,7 @@ def table(rows, columns, seed, family):
         "poisson": rng.poisson(np.exp(eta / 2)),
         "ordinal": np.digitize(eta + rng.logistic(size=rows), [-1, 1]),
         "multinomial": np.argmax(np.outer(eta, [0, 1, -1]) + rng.gumbel(size=(rows, 3)), axis=1),
+        "negative_binomial": rng.negative_binomial(0.5, 1 / (1 + 2 * np.exp(2 * eta))),
     }[family]
     return pd.DataFrame(x).add_prefix("x").assign(g=np.array(list("abcd"))[group], y=y)
 
@@ -165,16 +166,18 @@ def test_dropping_each_term_is_refitting_without_it(family):
     assert list(dropped["df"]) == [result.statistics["df_model"] - each["df_model"] for each in refits]
 
 
-@pytest.mark.parametrize("family", ["linear", "logistic", "poisson"])
+@pytest.mark.parametrize("family", ["linear", "logistic", "poisson", "negative_binomial"])
 @pytest.mark.parametrize(("kind", "share"), [("ridge", 0), ("elastic_net", 0.5), ("lasso", 1)])
 def test_the_whole_penalty_path_is_optimal(family, kind, share):
     frame = table(300, 30, 5, family).drop(columns="g")
     x, y = frame.drop(columns="y").to_numpy(), frame["y"].to_numpy()
-    mean = {"linear": lambda eta: eta, "logistic": special.expit, "poisson": np.exp}[family]
+    mean = {"linear": lambda eta: eta, "logistic": special.expit}.get(family, np.exp)
     unit = y.std() if family == "linear" else 1
-    paths = diagnostics.diagnose(frame, target="y", family=family, estimator=kind, checks=[]).tuning.paths
+    result = diagnostics.diagnose(frame, target="y", family=family, estimator=kind, checks=[])
+    paths, theta = result.tuning.paths, result.statistics.get("theta", np.inf)
     for penalty, (intercept, *slopes) in zip(paths.index, paths.to_numpy(), strict=True):
-        left, scaled = y - mean(intercept + x @ slopes), slopes * x.std(axis=0) / unit
+        fitted = mean(intercept + x @ slopes)
+        left, scaled = (y - fitted) / (1 + fitted / theta), slopes * x.std(axis=0) / unit
         pull = left @ (x - x.mean(axis=0)) / x.std(axis=0) / len(y) / unit - penalty * (1 - share) * scaled
         # Karush, Kuhn and Tucker's conditions.
         balance = np.where(scaled == 0, pull.clip(-penalty * share, penalty * share), penalty * share * np.sign(scaled))
