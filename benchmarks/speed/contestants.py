@@ -1,6 +1,6 @@
-"""One timed run in a process of its own: python -m benchmarks.speed.contestants TOOL FAMILY FILE
+"""One timed run in a process of its own: python -m benchmarks.speed.contestants TOOL FAMILY FILE RUNS
 
-Prints the seconds from a frame in memory to all checks done, fit included, after a warm-up on 500 rows.
+Prints the median seconds from a frame in memory to all checks done, fit included, after a warm-up on 500 rows.
 """
 
 import sys
@@ -65,13 +65,13 @@ def statsmodels(frame, family):
 
 
 if __name__ == "__main__":
-    tool, family, path = sys.argv[1:]
+    tool, family, path, runs = sys.argv[1:]
     values = np.fromfile(path).reshape(21, -1)
     data = pd.DataFrame(values.T, columns=[*(f"x{k}" for k in range(20)), "y"], copy=False)
     warnings.simplefilter("ignore")
     globals()[tool](data.head(500), family)
     seconds = []
-    for _ in range(7 if len(data) <= 10_000 else 3 if len(data) <= 100_000 else 1):
+    for _ in range(int(runs)):
         started = time.perf_counter()
         globals()[tool](data, family)
         seconds.append(time.perf_counter() - started)

@@ -66,7 +66,7 @@ def checks(folder, sizes, rscript, peers):
                     if function
                     else [rscript, HERE / "battery.R"]
                 )
-                said, _, memory = measured([*start, family, folder / "data"])
+                said, _, memory = measured([*start, family, folder / "data", 7 if rows <= 100_000 else 1])
                 cell = f"{float(said):.3g} s, {memory:.2f} GB" if said else "failed"
                 table.setdefault(f"{rows:,} rows, {family}", {})[tool] = cell
     return pd.DataFrame(table).T.fillna("–").rename_axis("20 predictors").reset_index()
@@ -96,10 +96,16 @@ def whole_processes(folder, rscript):
             [*US, "report", path, "--target", "y", "-o", folder],
             {},
         )
-    rows = []
-    for name, (command, options) in commands.items():
-        runs = [measured(command, **options) for _ in range(1 if "000" in name else 5)]
-        rows.append((name, "failed" if runs[0][0] is None else f"{statistics.median(run[1] for run in runs):.3g} s"))
+    runs = {name: [] for name in commands}
+    # In turns, so that a slow spell of the machine falls on all alike.
+    for turn in range(9):
+        for name, (command, options) in commands.items():
+            if turn == 0 or "000" not in name:
+                runs[name].append(measured(command, **options))
+    rows = [
+        (name, "failed" if own[0][0] is None else f"{statistics.median(run[1] for run in own):.3g} s")
+        for name, own in runs.items()
+    ]
     return pd.DataFrame(rows, columns=["Whole process", "Time"])
 
 

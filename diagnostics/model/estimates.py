@@ -35,7 +35,7 @@ class Estimates:
     def wald(cls, estimate: Array, root: Array, df: Any, method: str, **more: Any) -> "Estimates":
         errors = np.where(np.isnan(estimate), np.nan, row_norms(root))
         margin = tails.t_quantile((1 + LEVEL) / 2, df) * errors
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             p = tails.two_sided_p(estimate / errors, df)
         return cls(estimate, root, df, p, estimate - margin, estimate + margin, method, **more)
 
@@ -60,7 +60,7 @@ class Estimates:
 
     @property
     def statistic(self) -> Array:
-        with np.errstate(divide="ignore", invalid="ignore"):
+        with np.errstate(all="ignore"):
             return np.where(np.isnan(self.p_value), np.nan, self.estimate / self.std_error)
 
     def test(self, columns: range | list[int]) -> Test:

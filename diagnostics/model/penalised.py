@@ -22,6 +22,7 @@ from diagnostics.wording import number
 
 L1_SHARES = {"ridge": 0.0, "elastic_net": 0.5, "lasso": 1.0}
 PENALTIES, FOLDS = 30, 5
+MOST_SWEEPS = 1000
 MOST_STEPS, LAST_STEP, LONG_STEP = 40, 3e-8, 0.2
 
 
@@ -119,14 +120,14 @@ class _Quadratic:
         return linalg.lu_solve(self._ridge[1], pull, check_finite=False)
 
     def _with_lasso(self, pull: Array, start: Array, penalty: float, share: float) -> Array:
-        from sklearn.linear_model import enet_path
+        from sklearn.linear_model import enet_path, lars_path_gram
 
         # Given the cross-products, it takes from the data only their number and the outcome's length, for its
         # tolerance. One row stands in for them.
         pull, start = pull / self.unit, start / self.unit
         length = np.sqrt(max(1.0, 2 * abs(float(pull @ start))))
         with warnings.catch_warnings(action="ignore"):
-            found = enet_path(
+            _, found, _, (sweeps,) = enet_path(
                 np.zeros((1, len(pull))),
                 np.array([length]),
                 l1_ratio=share,
@@ -136,9 +137,27 @@ class _Quadratic:
                 coef_init=start,
                 check_input=False,
                 tol=1e-13,
-                max_iter=5000,
-            )[1]
-        return self.unit * found.ravel()
+                max_iter=MOST_SWEEPS,
+                return_n_iter=True,
+            )
+            if sweeps < MOST_SWEEPS:
+                return self.unit * found.ravel()
+            # Coordinate descent crawls between columns that are nearly alike, and least-angle regression does not.
+            inner = self.inner + penalty * (1 - share) * np.eye(len(pull))
+            exact = lars_path_gram(
+                pull,
+                inner,
+                n_samples=1,
+                alpha_min=penalty * share,
+                method="lasso",
+                max_iter=10 * len(pull),
+                return_path=False,
+            )[2]
+        return self.unit * min(
+            found.ravel(),
+            exact,
+            key=lambda at: float(at @ inner @ at / 2 - pull @ at + penalty * share * np.abs(at).sum()),
+        )
 
 
 def penalty_path(fit: Fit, rows: Array, share: float, penalties: Array | None = None) -> tuple[Array, Array]:

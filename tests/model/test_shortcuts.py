@@ -234,3 +234,13 @@ def test_a_trees_depth_is_a_grid_searchs(family, seed):
     ours = TunedTree(tree, depths, KFold(3)).fit(x, y)
     assert ours.best_estimator_.max_depth == plain.best_estimator_.max_depth
     close(ours.predict(x), plain.predict(x))
+
+
+@pytest.mark.parametrize("family", ["linear", "logistic"])
+@pytest.mark.parametrize("seed", range(3))
+def test_the_lasso_keeps_one_of_two_columns_that_are_nearly_alike(family, seed):
+    frame = table(200, 3, seed, family)
+    frame["twin"] = frame["x0"] + 1e-3 * np.random.default_rng(99).normal(size=200)
+    paths = diagnostics.diagnose(frame, target="y", estimator="lasso", checks=[]).tuning.paths
+    # Both are in the exact solution only for a short stretch, where one hands over to the other.
+    assert (paths["x0"] * paths["twin"] > 0).sum() <= 1
