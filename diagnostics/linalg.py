@@ -132,8 +132,8 @@ def orthonormalise(x: Array, weights: Array | None, intercept: bool) -> Basis:
     count, width = x.shape
     centre = np.zeros(width)
     if intercept:
-        totals = summed(lambda rows: x[rows].sum(axis=0) if weights is None else weights[rows] @ x[rows], count, width)
-        centre[1:] = totals[1:] / (count if weights is None else weights.sum())
+        counts = np.ones(count) if weights is None else weights
+        centre[1:] = counts @ x[:, 1:] / counts.sum()
 
     def centred_block(rows: slice) -> Array:
         return x[rows] - centre if weights is None else (x[rows] - centre) * np.sqrt(weights[rows, None])

@@ -19,8 +19,8 @@ from diagnostics.design.encoding import Term
 from diagnostics.design.splines import curve_of, place_knots
 from diagnostics.linalg import gram, summed
 from diagnostics.model.core import Model
-from diagnostics.model.fit import Fit, Test
-from diagnostics.model.spread import FITTED, find_spread, fitted_axis
+from diagnostics.model.fit import FITTED, Fit, Test
+from diagnostics.model.spread import find_spread
 from diagnostics.threads import mapped
 
 # A curve smaller than this is not worth adding before the other checks look at the residuals.
@@ -98,7 +98,7 @@ def wiggle_candidates(fit: Fit, curves: list[Candidate]) -> list[Candidate]:
 
 def fitted_candidate(fit: Fit, multiplicity: float) -> list[Candidate]:
     """A curve in the linear predictor itself."""
-    axis = fitted_axis(fit)
+    axis = fit.axis
     if not axis.is_continuous:
         return []
     return [Candidate(FITTED, (), curve_of(axis.values, axis.knots), multiplicity)]
@@ -111,7 +111,7 @@ def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Cand
         return []
     columns = [column for term in terms for column in term.columns]
     x = model.design.x
-    centre = summed(lambda rows: x[rows].sum(axis=0), *x.shape) / len(x)
+    centre = np.ones(len(x)) @ x / len(x)
     weighted = fit.whiten(fit.residuals)
 
     def moments(rows: slice) -> Array:

@@ -19,7 +19,7 @@ from diagnostics.figures import style
 from diagnostics.figures.sheet import Draw, Sheet
 from diagnostics.figures.style import BLUE, GREY, INK, ORANGE, PALE
 from diagnostics.model.core import Model
-from diagnostics.model.spread import FITTED
+from diagnostics.model.fit import FITTED
 from diagnostics.tables import quantile_residuals
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from diagnostics import tails
 from diagnostics.arrays import Array
+from diagnostics.design.axes import Axis
 from diagnostics.families.base import SingleIndex
 from diagnostics.linalg import (
     Basis,
@@ -24,6 +25,7 @@ from diagnostics.linalg import (
 
 # A row with more leverage than this fixes a coefficient by itself, and its residual says nothing.
 FULL_LEVERAGE = 1 - 1e-8
+FITTED = "the fitted values"
 MOST_ALTERNATIONS = 30
 SETS_AT_ONCE = 24
 
@@ -329,6 +331,14 @@ class Fit:
         """What is left of the weighted columns after the model's own."""
         z = self.whiten(columns)
         return z - self.q @ (self.q.T @ z)
+
+    @cached_property
+    def axis(self) -> Axis:
+        """The linear predictor, as one more variable to look along."""
+        eta = self.eta if self.offset is None else self.eta - self.offset
+        spread = eta.std() if np.ptp(eta) > 1e-12 * np.abs(eta).max() else np.inf
+        # Rounding makes ties of fitted values that differ only by floating-point error.
+        return Axis(FITTED, np.round((eta - eta.mean()) / spread, 9))
 
     @cached_property
     def canonical_order(self) -> Array:

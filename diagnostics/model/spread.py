@@ -17,7 +17,6 @@ from diagnostics.design.dependence import Dependence
 from diagnostics.model.fit import Fit
 from diagnostics.threads import mapped
 
-FITTED = "the fitted values"
 FEWEST_ROWS = 16
 FEWEST_IN_A_GROUP = 8
 # Absolute residuals are capped at this multiple of their mean: low for the test, high for the size.
@@ -80,14 +79,6 @@ class Spread:
     """The reciprocal variance of the log mean absolute residual."""
 
 
-def fitted_axis(fit: Fit) -> Axis:
-    eta = fit.eta if fit.offset is None else fit.eta - fit.offset
-    # Rounding makes ties of fitted values that differ only by floating-point error.
-    return Axis(
-        FITTED, np.round((eta - eta.mean()) / (eta.std() if np.ptp(eta) > 1e-12 * np.abs(eta).max() else np.inf), 9)
-    )
-
-
 def _median(values: Array) -> float:
     """np.median selects several positions at once, which is many times slower than one."""
     half = len(values) // 2
@@ -103,7 +94,7 @@ def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spr
     sizes = np.where(rows, np.abs(residuals - _median(residuals[rows])), 0.0)
     candidates = [axis for axis in axes if axis.distinct > 1]
     if len(candidates) > 1 or any(len(axis.columns) > 1 and axis.is_continuous for axis in candidates):
-        candidates.append(fitted_axis(fit))
+        candidates.append(fit.axis)
     binned = [(axis, *bins) for axis in candidates if len((bins := _bin(axis, rows))[1]) > 1]
     scanned: list[Pattern] = []
     found: list[Pattern] = []
@@ -112,14 +103,15 @@ def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spr
         relative = sizes / by_row
         relative /= relative[rows].mean()
         capped = np.minimum(relative, TEST_CAP)
-        variance = max(capped[rows].var(), 1e-12)
+        counted = capped[rows]
+        variance = max(counted.var(), 1e-12)
         beyond = np.flatnonzero(relative > TEST_CAP)
         over_cap = beyond, np.minimum(relative[beyond], SIZE_CAP) - TEST_CAP
         test = partial(_pattern, capped, variance, over_cap, rows, dependence, len(binned))
         patterns = mapped(test, binned, len(rows))
         patterns.sort(key=lambda pattern: (pattern.p, -pattern.chi2))
         if not found:
-            scanned, information = patterns, rows.sum() * capped[rows].mean() ** 2 / variance
+            scanned, information = patterns, len(counted) * counted.mean() ** 2 / variance
         best = next((each for each in patterns if each.p < FOUND_P and each.ratio > FOUND_RATIO), None)
         if best is None:
             break

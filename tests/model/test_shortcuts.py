@@ -168,8 +168,10 @@ def test_dropping_each_term_is_refitting_without_it(family):
 
 @pytest.mark.parametrize("family", ["linear", "logistic", "poisson", "negative_binomial"])
 @pytest.mark.parametrize(("kind", "share"), [("ridge", 0), ("elastic_net", 0.5), ("lasso", 1)])
-def test_the_whole_penalty_path_is_optimal(family, kind, share):
-    frame = table(300, 30, 5, family).drop(columns="g")
+@pytest.mark.parametrize("apart", [1, 1e-3])
+def test_the_whole_penalty_path_is_optimal(family, kind, share, apart):
+    frame = table(300, 20, 5, family).drop(columns="g")
+    frame["x9"] = frame["x0"] + apart * frame["x9"]
     x, y = frame.drop(columns="y").to_numpy(), frame["y"].to_numpy()
     mean = {"linear": lambda eta: eta, "logistic": special.expit}.get(family, np.exp)
     unit = y.std() if family == "linear" else 1
@@ -234,13 +236,3 @@ def test_a_trees_depth_is_a_grid_searchs(family, seed):
     ours = TunedTree(tree, depths, KFold(3)).fit(x, y)
     assert ours.best_estimator_.max_depth == plain.best_estimator_.max_depth
     close(ours.predict(x), plain.predict(x))
-
-
-@pytest.mark.parametrize("family", ["linear", "logistic"])
-@pytest.mark.parametrize("seed", range(3))
-def test_the_lasso_keeps_one_of_two_columns_that_are_nearly_alike(family, seed):
-    frame = table(200, 3, seed, family)
-    frame["twin"] = frame["x0"] + 1e-3 * np.random.default_rng(99).normal(size=200)
-    paths = diagnostics.diagnose(frame, target="y", estimator="lasso", checks=[]).tuning.paths
-    # Both are in the exact solution only for a short stretch, where one hands over to the other.
-    assert (paths["x0"] * paths["twin"] > 0).sum() <= 1
