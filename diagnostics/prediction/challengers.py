@@ -153,7 +153,10 @@ class Challenge(Displayed):
                 f"regression ({figures})."
             )
         if gain >= USEFUL_GAIN:
-            return f"No gain is certain: {quoted(self.best)} does best, but within what chance allows ({figures})."
+            among = f" for the best of {len(self._entries)}" if len(self._entries) > 1 else ""
+            return (
+                f"No gain is certain: {quoted(self.best)} does best, but within what chance allows{among} ({figures})."
+            )
         return (
             "Nothing worth having is gained over the regression; "
             f"the best challenger is {quoted(self.best)} ({figures})."
