@@ -6,7 +6,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from time import monotonic
 from typing import Any, TypeVar
@@ -58,7 +58,7 @@ def shared_out(
                 break
             done += 1
             yield function(item)
-        # If a copy has died, perhaps for lack of memory, its work is done here.
+        # If a copy could not start, or has died, its work is done here.
         yield from map(function, items[done:])
 
     with closing(results()) as each:  # type: ignore[type-var]
@@ -78,18 +78,19 @@ def _in_copies(task: Callable[[int], R], positions: range, processes: int) -> It
     from concurrent.futures.process import BrokenProcessPool, ProcessPoolExecutor
 
     others = set(multiprocessing.active_children())
-    pool = ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start_copy, (task,))
-    try:
-        with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            results = pool.map(_run, positions, chunksize=max(1, len(positions) // (16 * processes)))
-        yield from results
-    except BrokenProcessPool:
-        return
-    finally:
-        # After an error or Ctrl-C, nobody should have to wait for what they have begun.
-        for child in set(multiprocessing.active_children()) - others:
-            child.kill()
-        pool.shutdown()
+    # A system may refuse a fork, or lack the semaphores for a pool.
+    with (
+        suppress(BrokenProcessPool, OSError, NotImplementedError),
+        ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start_copy, (task,)) as pool,
+    ):
+        try:
+            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+                results = pool.map(_run, positions, chunksize=max(1, len(positions) // (16 * processes)))
+            yield from results
+        finally:
+            # After an error or Ctrl-C, nobody should have to wait for what they have begun.
+            for child in set(multiprocessing.active_children()) - others:
+                child.kill()
 
 
 def _start_copy(task: Callable[[int], Any]) -> None:

@@ -68,6 +68,16 @@ def test_the_work_of_a_copy_that_dies_is_done_again():
     assert printed(code) == "[0, 1, 2, 3, 4, 5]"
 
 
+def test_where_the_system_refuses_to_fork():
+    code = """
+def refuse():
+    raise BlockingIOError
+os.fork = refuse
+print(shared_out(abs, range(-3, 0), ""))
+"""
+    assert printed(code) == "[3, 2, 1]"
+
+
 def test_an_error_arrives_without_waiting_for_the_rest():
     code = """
 def work(k):
