@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 import diagnostics
+from diagnostics.families.likelihood import Likelihood
 from tests.support import close, sound
 
 
@@ -76,3 +77,8 @@ def test_a_negative_binomial_under_separation_has_the_dispersion_of_its_limit(se
     ours = diagnostics.diagnose(frame, "y ~ x + never", family="negative_binomial").statistics
     limit = sm.NegativeBinomial(frame["y"][5:], sm.add_constant(frame["x"][5:])).fit(gtol=1e-8, disp=False)
     close([1 / ours["theta"], ours["log_likelihood"]], [limit.params["alpha"], limit.llf], 1e-5)
+
+
+def test_steps_that_rounding_swallows_are_not_convergence():
+    rising_for_ever = Likelihood(lambda at: float(at[0]), lambda at: (np.ones(1), np.ones((1, 1))))
+    assert not rising_for_ever.by_newton(np.array([1e40]), 25)[1]
