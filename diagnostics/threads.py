@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
+from importlib import import_module
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -47,29 +48,21 @@ def mapped(function: Callable[[T], R], items: Iterable[T], cells: int) -> list[R
 
 
 @cache
-def _controller() -> Any:
-    import scipy.linalg  # noqa: F401 - its BLAS must be loaded to be found
+def _controller(api: str, loaded_by: str) -> Any:
     from threadpoolctl import ThreadpoolController
 
-    return ThreadpoolController().select(user_api="blas")
+    import_module(loaded_by)  # A library must be loaded to be found.
+    return ThreadpoolController().select(user_api=api)
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    with _controller().limit(limits=1):
+    with _controller("blas", "scipy.linalg").limit(limits=1):
         yield
-
-
-@cache
-def _openmp() -> Any:
-    import sklearn  # noqa: F401 - its OpenMP must be loaded to be found
-    from threadpoolctl import ThreadpoolController
-
-    return ThreadpoolController().select(user_api="openmp")
 
 
 @contextmanager
 def one_openmp_thread() -> Iterator[None]:
     """For the calling thread. How scikit-learn breaks ties among neighbours depends on the number of its threads."""
-    with _openmp().limit(limits=1):
+    with _controller("openmp", "sklearn").limit(limits=1):
         yield

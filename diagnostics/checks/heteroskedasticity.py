@@ -1,6 +1,6 @@
 """Constant variance: is the residual spread the same everywhere?"""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -24,37 +24,30 @@ WARN_RATIO, HARMFUL_RATIO = 1.5, 3.0
 WARN_ERROR_RATIO, FAIL_ERROR_RATIO = 1.3, 1.5
 
 
-def _koenker(fit: Fit, explained: Callable[[Array], tuple[float, int]]) -> Test:
-    """n R² of the squared residuals. `explained` gives the sum of squares that some columns explain, and its df."""
+def _koenker(fit: Fit, orthonormal: Array) -> Test:
+    """n R² of the squared residuals on orthonormal columns that span a constant."""
     squares = fit.residuals[fit.active] ** 2
     squares -= squares.mean()
-    total, (part, df) = float(squares @ squares), explained(squares)
-    return Test(fit.n * part / total if total > 0 else 0.0, df)
+    total = float(squares @ squares)
+    explained = float(np.sum((orthonormal.T @ squares) ** 2))
+    return Test(fit.n * explained / total if total > 0 else 0.0, orthonormal.shape[1] - 1)
+
+
+def _with_constant(fit: Fit, columns: Array) -> Array:
+    return orthonormalise(
+        np.vstack([np.ones(fit.n), columns.T if fit.prior is None else columns.T[:, fit.active]]).T, None, True
+    ).matrix
 
 
 def breusch_pagan(fit: Fit) -> Test:
     """Koenker's studentised version on the model's own columns, as lmtest::bptest."""
-    basis = fit.q
-    if not fit.intercept or fit.prior is not None:
-        basis = orthonormalise(np.vstack([np.ones(fit.n), fit.x.T[:, fit.active]]).T, None, True).matrix
-    return _koenker(fit, lambda squares: (float(np.sum((squares @ basis) ** 2)), basis.shape[1] - 1))
+    return _koenker(fit, fit.q if fit.intercept and fit.prior is None else _with_constant(fit, fit.x))
 
 
 def white(fit: Fit) -> Test:
     """The short form of White's test: on the fitted values and their squares."""
-
-    def explained(squares: Array) -> tuple[float, int]:
-        z = fit.eta[fit.active]
-        if fit.rank == fit.intercept or not z.std():
-            return 0.0, 0
-        z = (z - z.mean()) / z.std()
-        bow = z * z - 1
-        bow -= bow @ z / len(z) * z
-        # Where the fitted values take only two values, their squares add nothing.
-        columns = [z, bow] if bow @ bow > 1e-20 * len(z) else [z]
-        return sum(float(squares @ each) ** 2 / float(each @ each) for each in columns), len(columns)
-
-    return _koenker(fit, explained)
+    z = (fit.eta - fit.eta.mean()) / (fit.eta.std() or 1) if fit.rank > fit.intercept else 0 * fit.eta
+    return _koenker(fit, _with_constant(fit, np.array([z, z * z]).T))
 
 
 def examine(case: Case) -> Verdict:
