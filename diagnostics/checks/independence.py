@@ -119,6 +119,7 @@ def examine(case: Case) -> Verdict:
         worst,
         summary=" ".join(dict.fromkeys(re.split(r"(?<=\.) (?=[A-Z])", " ".join([worst.summary, *others])))),
         statistics=statistics,
+        undecided=any(part.undecided for part in parts),
     )
 
 
@@ -185,7 +186,11 @@ def _over_time(case: Case) -> Verdict:
         return verdict("note", f"Successive errors seem related ({seen}), {weak}.", undecided=ratio >= WARN_ERROR_RATIO)
     harmful_rho = (HARMFUL_ERROR_RATIO**2 - 1) / (HARMFUL_ERROR_RATIO**2 + 1)
     if rho + 2 / np.sqrt(series.pairs) > harmful_rho:
-        return verdict("note", f"No autocorrelation is detected ({seen}), but the series is too short to rule it out.")
+        return verdict(
+            "note",
+            f"No autocorrelation is detected ({seen}), but the series is too short to rule it out.",
+            undecided=True,
+        )
     return verdict("pass", f"Successive errors are unrelated ({seen}).")
 
 

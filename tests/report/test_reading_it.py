@@ -150,3 +150,14 @@ def test_the_headline_is_no_pass_where_the_sample_cannot_tell(rows, status, tmp_
 def test_long_names_that_differ_in_a_number_stay_apart(width):
     labels = {text(f"Household spending on category {k} (in constant euros)", width) for k in range(30)}
     assert len(labels) == 30 and max(map(len, labels)) <= width
+
+
+@pytest.mark.parametrize(("rows", "status"), [(12, "note"), (2000, "pass")])
+def test_the_headline_is_no_pass_where_a_series_is_too_short(rows, status, tmp_path):
+    x, noise = np.random.default_rng(3).normal(size=(2, rows))
+    frame = pd.DataFrame({"x": x, "y": x + noise, "day": range(rows)})
+    result = diagnostics.diagnose(frame, "y ~ x", order="day", checks=["independence"])
+    source = result.report(tmp_path / "a.qmd", sections=["summary"]).read_text("utf-8")
+    assert f"verdict-{status}" in source
+    assert ("too short to rule it out" in source) == (status == "note")
+    assert ("too small to be sure about" in source) == (status == "note")
