@@ -11,10 +11,13 @@ from diagnostics.adapters.statsmodels_fit import from_statsmodels
 from diagnostics.checks import require_known
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.model.building import build_model
-from diagnostics.reading import as_frame, load
+from diagnostics.reading import load
+from diagnostics.reading.frames import as_frame
 from diagnostics.reading.options import READ_KEYWORDS, ReadOptions
+from diagnostics.reading.rereading import reread
 from diagnostics.result import Result
 from diagnostics.spec import Spec
+from diagnostics.table import is_dates, is_labels
 
 Names = str | Sequence[str] | None
 
@@ -36,6 +39,7 @@ def diagnose(
     seed: int = 0,
     X: Any = None,
     y: Any = None,
+    sample_weight: Any = None,
     **more: Any,
 ) -> Result:
     """Fits a regression and checks its assumptions.
@@ -71,10 +75,12 @@ def diagnose(
         **more,
     )
     require_known(spec.checks)
+    if sample_weight is not None and not is_scikit_learn(data):
+        raise DiagnosticsError("`sample_weight` goes with a scikit-learn model. For data, name a column in `weights`.")
     if is_statsmodels(data):
-        return Result._of(from_statsmodels(data, spec))
+        return Result._of(from_statsmodels(data, spec, more.get("covariance")))
     if is_scikit_learn(data):
-        return Result._of(from_scikit_learn(data, X, outcome, spec))
+        return Result._of(from_scikit_learn(data, X, outcome, sample_weight, spec))
     return Result._of(build_model(load(data, options), spec))
 
 
@@ -89,15 +95,21 @@ def _outcome(x: Any, y: Any, target: str | None) -> pd.Series:
     return outcome.iloc[:, 0].rename(target or str(getattr(y, "name", None) or "y"))
 
 
-def read(path: Any, **options: Any) -> pd.DataFrame:
+def read(path: Any, *, categorical: Names = None, **options: Any) -> pd.DataFrame:
     """The file as `diagnose` reads it. A column that cannot be read with certainty raises its error here."""
     for name in options:
         if name not in READ_KEYWORDS:
             raise unknown("keyword", name, READ_KEYWORDS)
     table = load(path, ReadOptions.of(**options))
-    for name, message in table.problems.items():
-        if table.frame[name].dtype.kind == "f":
-            raise DiagnosticsError(message)
+    wanted = Spec.of(categorical=categorical).categorical
+    table = reread(table, wanted)
+    for name, doubt in table.doubts.items():
+        is_labels_at_worst = doubt.allows_labels and is_labels(table.frame[name])
+        if not is_labels_at_worst and not is_dates(table.frame[name]):
+            raise DiagnosticsError(doubt.message)
     frame = table.frame.copy(deep=False)
-    frame.attrs.update(labels=dict(table.labels), notes=[*table.notes, *table.problems.values()])
+    for name in wanted:
+        frame[name] = table.column(name).astype("category")
+    notes = [*table.notes, *(doubt.message for doubt in table.doubts.values())]
+    frame.attrs.update(labels=dict(table.labels), notes=notes)
     return frame

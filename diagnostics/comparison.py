@@ -31,7 +31,7 @@ from diagnostics.wording import count, fixed, listing, percent, quoted
 
 # Estimators that maximise the likelihood which AIC is made from.
 BY_LIKELIHOOD = ("ml", "zero_inflated")
-SMEARING_POINTS = 50
+INVERSE_POINTS, SMEARED_POINTS = 20_000, 300
 
 
 def compare(*results: Result, **named: Result) -> "Comparison":
@@ -40,7 +40,7 @@ def compare(*results: Result, **named: Result) -> "Comparison":
     if len(given) < 2 or not all(isinstance(result, Result) for result in given.values()):
         raise DiagnosticsError("`compare` takes two or more results of `diagnose`.")
     models = [result._model for result in given.values()]
-    tables = [model.sample.table.source or model.sample.table for model in models]
+    tables = [model.sample.table.as_read for model in models]
     if len({model.formula.response.variables for model in models}) > 1:
         raise DiagnosticsError(
             f"The models have different outcomes: {listing(dict.fromkeys(quoted(m.outcome.name) for m in models))}."
@@ -109,18 +109,28 @@ def _on_raw_scale(rows: Rows, learner: Learner) -> Learner:
         return learner
     raw, transform = found
     low, high = raw.min(), raw.max()
-    grid = np.geomspace(low / 4, high * 4, 4000) if low > 0 else np.linspace(low, 2 * high - low, 4000)
+    # An outcome's scale can be bounded, as that of 1 / y is; near the bound, one residual would decide the mean.
+    far = transform(high * np.array([1.0, 1e3, 1e6])) if high > 0 else np.zeros(3)
+    reach = 1e3 if abs(far[2] - far[1]) > abs(far[1] - far[0]) / 2 else 4
+    above = np.geomspace(1e-9, reach, INVERSE_POINTS)
+    grid = np.geomspace(low / reach, high * reach, INVERSE_POINTS) if low > 0 else low + (high - low) * np.r_[0, above]
     image = transform(grid)
     order = np.flatnonzero(np.isfinite(image))[np.argsort(image[np.isfinite(image)])]
+    image, grid = image[order], grid[order]
 
     def learn(train: Array) -> Predictor:
         predict = learner(train)
-        residuals = np.quantile(
-            rows.y[train] - predict(train).mean, (np.arange(SMEARING_POINTS) + 0.5) / SMEARING_POINTS
-        )
-        return lambda test: Predictions(
-            np.interp(predict(test).mean[:, None] + residuals, image[order], grid[order]).mean(axis=1)
-        )
+        residuals = np.sort(rows.y[train] - predict(train).mean)
+
+        def smeared(test: Array) -> Predictions:
+            means = predict(test).mean
+            # The result is smooth in the prediction, so a few hundred of them tell the rest.
+            some = np.unique(means)
+            some = some if len(some) <= SMEARED_POINTS else np.linspace(some[0], some[-1], SMEARED_POINTS)
+            exact = [np.interp(mean + residuals, image, grid).mean() for mean in some]
+            return Predictions(np.interp(means, some, exact))
+
+        return smeared
 
     return learn
 
@@ -256,7 +266,11 @@ class Comparison(Displayed):
         return plain({"schema": SCHEMA, "summary": self.summary, **tables})
 
     def report(
-        self, path: str | os.PathLike[str], template: str | os.PathLike[str] | None = None, **options: Any
+        self,
+        path: str | os.PathLike[str],
+        template: str | os.PathLike[str] | None = None,
+        force: bool = False,
+        **options: Any,
     ) -> Path:
         """Writes the comparison as a report. The options are `title` and `author`."""
         from diagnostics.report import write_one
@@ -267,6 +281,7 @@ class Comparison(Displayed):
             path,
             [m.sample.table.path for m in self._models.values()],
             template,
+            force,
         )
 
     def _blocks(self) -> list[str | pd.DataFrame]:

@@ -78,7 +78,9 @@ class Remedy:
         return self._as_result(self._trial.examined)
 
     def __repr__(self) -> str:
-        return f"{self.text}\n\n{self.code}"
+        from diagnostics.views.terminal import writable
+
+        return "\n".join(map(writable, [self.text, "", *self.code.split("\n")]))
 
 
 @dataclass(frozen=True, eq=False, repr=False)

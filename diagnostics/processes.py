@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 import threading
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -12,7 +11,8 @@ from time import monotonic
 from typing import Any, TypeVar
 
 from diagnostics import progress
-from diagnostics.threads import cores, in_threads
+from diagnostics.leftovers import leave_with
+from diagnostics.threads import cores, in_threads, quietly
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -81,10 +81,10 @@ def _in_copies(task: Callable[[int], R], positions: range, processes: int) -> It
     # A system may refuse a fork, or lack the semaphores for a pool.
     with (
         suppress(BrokenProcessPool, OSError, NotImplementedError),
-        ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start_copy, (task,)) as pool,
+        ProcessPoolExecutor(processes, multiprocessing.get_context("fork"), _start_copy, (task, os.getpid())) as pool,
     ):
         try:
-            with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
+            with quietly():
                 results = pool.map(_run, positions, chunksize=max(1, len(positions) // (16 * processes)))
             yield from results
         finally:
@@ -93,21 +93,13 @@ def _in_copies(task: Callable[[int], R], positions: range, processes: int) -> It
                 child.kill()
 
 
-def _start_copy(task: Callable[[int], Any]) -> None:
-    import multiprocessing
-
+def _start_copy(task: Callable[[int], Any], parent: int) -> None:
     from threadpoolctl import threadpool_limits
-
-    def leave_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os._exit(1)
 
     global _task
     _task = task
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    threading.Thread(target=leave_with_parent, daemon=True).start()
+    leave_with(parent)
     progress.hide()
     # Each copy has one core, and OpenMP would wait for ever for the threads that the fork left behind.
     os.environ["OMP_NUM_THREADS"] = "1"

@@ -4,11 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import numpy as np
+
 from diagnostics.checks import examine
 from diagnostics.checks.base import Proposal, Verdict
 from diagnostics.checks.case import Case
 from diagnostics.checks.reshaping import formula_change
 from diagnostics.errors import DiagnosticsError
+from diagnostics.inherited import AS_FITTED, DESIGN
 from diagnostics.model.building import build_model
 from diagnostics.model.core import Model
 from diagnostics.threads import one_blas_thread
@@ -112,11 +115,15 @@ def _trials(original: Examined, start: Examined, name: str, last_resorts: bool =
     for proposal in start.verdict(name).proposals():
         if proposal.last_resort and not last_resorts:
             break
-        if proposal.last_resort != last_resorts or start.model.spec == start.model.spec.changed(**proposal.changes):
+        # Without changes, a refit still differs from a scikit-learn model by its penalty.
+        is_same = start.model.spec == start.model.spec.changed(**proposal.changes) and not start.model.learner
+        if proposal.last_resort != last_resorts or is_same:
             continue
         try:
             examined = original.refit(proposal.changes)
         except DiagnosticsError:
+            continue
+        if _gives_up_errors(original.model, examined.model):
             continue
         if start is not original:
             proposal = formula_change(original.model.formula, examined.model.formula)
@@ -124,6 +131,18 @@ def _trials(original: Examined, start: Examined, name: str, last_resorts: bool =
         yield trial
         if last_resorts and trial.clears:
             break
+
+
+def _gives_up_errors(original: Model, remedied: Model) -> bool:
+    """Whether the new standard errors ignore the design, or anything else that the user's own fit allowed for."""
+    if np.isnan(remedied.estimates.root).all():
+        return False
+    kept = set(DESIGN)
+    if original.spec.covariance == AS_FITTED and remedied.spec.covariance == "classical":
+        varies = not original.family.is_binary or original.spec.trials
+        kept |= {"known scale", "spread" if original.family.has_scale else "dispersion" if varies else ""}
+    declared = original.robust_to - (set() if original.dependence.cluster is not None else {"clusters"})
+    return bool(kept & declared - remedied.robust_to)
 
 
 def _judged(original: Examined, examined: Examined, name: str, proposal: Proposal) -> Trial:

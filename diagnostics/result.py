@@ -217,16 +217,21 @@ class Result(Displayed):
         return result_dict(self)
 
     def report(
-        self, path: str | os.PathLike[str], template: str | os.PathLike[str] | None = None, **options: Any
+        self,
+        path: str | os.PathLike[str],
+        template: str | os.PathLike[str] | None = None,
+        force: bool = False,
+        **options: Any,
     ) -> Path:
         """Writes the report: .html, .pdf, .docx, or .qmd to edit and render oneself.
 
-        The options are `title`, `author`, `note`, `sections`, `challengers` and `validation`.
+        The options are `title`, `author`, `note`, `sections`, `challengers`, `validation` and `row_labels`.
+        `force` replaces a .qmd that has been edited.
         """
         from diagnostics.report import write_one
         from diagnostics.report.sections import compose
 
-        return write_one(lambda: compose(self, **options), path, [self._model.sample.table.path], template)
+        return write_one(lambda: compose(self, **options), path, [self._model.sample.table.path], template, force)
 
     def _blocks(self) -> list[str | pd.DataFrame]:
         from diagnostics.views import headlines

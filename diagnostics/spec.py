@@ -1,13 +1,16 @@
 """What the user asked for. A remedy is a change to this."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from numbers import Real
 from typing import Any
 
 from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.inherited import AS_FITTED
 from diagnostics.wording import label
 
 CHOICES = {
-    "covariance": ("classical", "HC3", "cluster", "newey_west", "bootstrap"),
+    "covariance": ("classical", "HC3", "cluster", "newey_west", "bootstrap", AS_FITTED),
     "estimator": (
         *("ml", "wls", "ar1", "huber", "lad", "percentage", "tls"),
         *("firth", "zero_inflated", "ridge", "lasso", "elastic_net"),
@@ -17,7 +20,7 @@ CHOICES = {
     "missing": ("drop", "impute"),
     "repeated_rows": ("keep", "drop"),
 }
-COLUMN_LISTS = ("predictors", "exclude", "categorical")
+COLUMN_LISTS = ("predictors", "exclude", "categorical", "numeric")
 COLUMN_ROLES = ("weights", "frequencies", "trials", "exposure", "offset", "cluster", "order")
 FAMILY_OPTIONS = ("event", "reference", "levels", "nonproportional", "theta", "weights", "trials", "exposure", "offset")
 _NAME_LISTS = (*COLUMN_LISTS, "checks", "levels", "nonproportional")
@@ -30,6 +33,7 @@ class Spec:
     predictors: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
     family: str | None = None
     event: object = None
     reference: object = None
@@ -55,6 +59,10 @@ class Spec:
     direction: str = "both"
     selected: bool = False
     """Whether the formula came from an earlier selection on these data."""
+    class_weight: Any = None
+    """'balanced', or a weight for each class's label, as a scikit-learn model was given."""
+    row_labels: bool = False
+    """Whether a report may name rows by their labels."""
 
     @classmethod
     def of(cls, **keywords: Any) -> "Spec":
@@ -67,7 +75,7 @@ class Spec:
             if value is None:
                 continue
             if name in (*_NAME_LISTS, "drop_rows", "drop_positions"):
-                value = (value,) if isinstance(value, str | int) else tuple(value)
+                value = (value,) if isinstance(value, str) or not hasattr(value, "__iter__") else tuple(value)
             if name in _NAME_LISTS:
                 value = tuple(dict.fromkeys(map(label if name == "levels" else str, value)))
             if name in ("target", *COLUMN_ROLES):
@@ -76,6 +84,16 @@ class Spec:
                 value = str(value)
             if name in CHOICES and value not in CHOICES[name]:
                 raise unknown(f"{name} method", value, CHOICES[name])
+            if name == "class_weight" and value != "balanced":
+                if not isinstance(value, Mapping) or not all(
+                    isinstance(w, Real) and float(w) > 0 for w in value.values()
+                ):
+                    raise DiagnosticsError(
+                        f"`class_weight` is 'balanced', or a weight above 0 by class; got {value!r}."
+                    )
+                value = {label(level): float(weight) for level, weight in value.items()}
+            if name == "theta" and not isinstance(value, Real):
+                raise DiagnosticsError(f"`theta` is a number, not {value!r}.")
             if name == "seed" and not (hasattr(value, "__index__") and 0 <= value < 2**32):
                 raise DiagnosticsError(f"`seed` must be a whole number from 0 to 2³² − 1, not {value!r}.")
             given[name] = value

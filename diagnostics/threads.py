@@ -6,9 +6,10 @@ threads depends on their number in its last digits. Work that is split here is a
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cache
 from importlib import import_module
 from typing import Any, TypeVar
@@ -55,9 +56,37 @@ def _controller(api: str, loaded_by: str) -> Any:
     return ThreadpoolController().select(user_api=api)
 
 
+def _for_the_process(setting: Callable[[], AbstractContextManager[Any]]) -> Callable[[], Any]:
+    """Made by the first thread in and undone by the last out, or one would restore what another had set."""
+    lock, stack, users = threading.RLock(), ExitStack(), 0
+
+    @contextmanager
+    def shared() -> Iterator[None]:
+        nonlocal users
+        with lock:
+            if users == 0:
+                stack.enter_context(setting())
+            users += 1
+        try:
+            yield
+        finally:
+            with lock:
+                users -= 1
+                if users == 0:
+                    stack.close()
+
+    return shared
+
+
+one_blas_thread = _for_the_process(lambda: _controller("blas", "scipy.linalg").limit(limits=1))
+_own_filters = _for_the_process(warnings.catch_warnings)
+
+
 @contextmanager
-def one_blas_thread() -> Iterator[None]:
-    with _controller("blas", "scipy.linalg").limit(limits=1):
+def quietly() -> Iterator[None]:
+    """Without the warnings of libraries. The filter is set each time, since importing one can add its own."""
+    with _own_filters():
+        warnings.simplefilter("ignore")
         yield
 
 

@@ -2,14 +2,21 @@ import os
 
 import matplotlib
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 from tests.support import SHARED
 
 matplotlib.use("agg")
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, max_examples=30, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    max_examples=30,
+    phases=[Phase.explicit, Phase.generate],
+    suppress_health_check=list(HealthCheck),
 )
+settings.register_profile("long", settings.get_profile("seeded"), derandomize=False, max_examples=1000, print_blob=True)
 settings.load_profile("seeded")
 
 
@@ -19,6 +26,15 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("the public data files are not here")
     return SHARED
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text, name="data.csv"):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return tmp_path / name
+
+    return save
 
 
 @pytest.hookimpl(wrapper=True)

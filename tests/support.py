@@ -13,6 +13,7 @@ from diagnostics.cli import commands
 ROOT = Path(__file__).parent.parent
 DATA, REFERENCE, SHARED = ROOT / "data", ROOT / "tests" / "reference", ROOT.parent / "shared" / "data"
 R = json.loads((REFERENCE / "r.json").read_text())
+TERMS = json.loads((REFERENCE / "terms.json").read_text())
 FORMULAS = {
     "airquality": "Ozone ~ Solar.R + Wind + Temp + Month",
     "prestige": "prestige ~ education + income + women + type",

@@ -6,9 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from diagnostics.adapters.given import Given
 from diagnostics.arrays import Array
 from diagnostics.design.encoding import INTERCEPT, distinct
 from diagnostics.errors import DiagnosticsError
+from diagnostics.inherited import Inherited
+from diagnostics.spec import Spec
 from diagnostics.wording import label
 
 _MODELS = {
@@ -49,7 +52,8 @@ class Fitted:
     """Numbers, or a categorical for several classes."""
     keywords: dict[str, Any] = field(default_factory=dict)
     extras: dict[str, Array] = field(default_factory=dict)
-    """Weights, offsets and the like, by the names that `keywords` gives them."""
+    """Weights, groups and the like that are not among the user's columns, by the names that `keywords` gives them."""
+    inherited: Inherited = field(default_factory=Inherited)
 
     @property
     def data(self) -> Any:
@@ -58,7 +62,7 @@ class Fitted:
     @property
     def term_columns(self) -> dict[str, range]:
         """The columns of each term, if the model came from a formula."""
-        layout = getattr(self.data, "model_spec", None)
+        layout = getattr(self.data, "model_spec", None) or getattr(self.data, "design_info", None)
         slices = getattr(layout, "term_name_slices", None) or getattr(layout, "term_slices", {})
         terms = {str(term): range(part.start, part.stop) for term, part in slices.items() if part.stop > part.start}
         if self.keywords["family"] != "ordinal" or not terms:
@@ -71,7 +75,19 @@ class Fitted:
 
     @property
     def dropped(self) -> list[int]:
-        return list(getattr(self.data, "missing_row_idx", None) or [])
+        return _dropped(self.data)
+
+
+def _dropped(data: Any) -> list[int]:
+    return list(getattr(data, "missing_row_idx", None) or [])
+
+
+def rows_fitted(model: Any) -> pd.DataFrame:
+    """The user's data in the rows that were fitted, if the model kept them."""
+    frame, dropped = getattr(model.data, "frame", None), _dropped(model.data)
+    if not isinstance(frame, pd.DataFrame) or len(frame) != len(model.endog) + len(dropped):
+        return pd.DataFrame(index=range(len(model.endog)))
+    return frame.iloc[np.delete(np.arange(len(frame)), dropped), ~frame.columns.duplicated()].rename(columns=str)
 
 
 def _kind(model: Any) -> str:
@@ -87,12 +103,17 @@ def _kind(model: Any) -> str:
     return name
 
 
-def recognised(results: Any) -> Fitted:
+def recognised(results: Any, spec: Spec) -> Fitted:
     if not hasattr(results, "params") or not hasattr(results, "model"):
         raise DiagnosticsError(f"This {type(results).__name__} has not been fitted. Pass the result of its fit().")
     model, kind = results.model, _kind(results.model)
     if any(word in type(getattr(results, "_results", results)).__name__ for word in ("Regularized", "L1")):
         raise DiagnosticsError("A penalised statsmodels fit is not handled. Pass the result of fit().")
+    if any(getattr(results, name, None) is not None for name in ("constraints", "results_constrained")):
+        raise DiagnosticsError(
+            "A fit with constraints is not handled. Build them into the terms, as I(a + b) does for equal slopes, or "
+            "into an offset."
+        )
     if kind not in _MODELS:
         what = f"{kind}, {_REFUSED[kind]}," if kind in _REFUSED else kind
         raise DiagnosticsError(f"{what} is not handled. The statsmodels models that are: {', '.join(_MODELS)}.")
@@ -117,27 +138,14 @@ def recognised(results: Any) -> Fitted:
         x, names = np.column_stack([np.ones(len(x)), x]), [INTERCEPT, *names]
     if kind.startswith("GLM (NegativeBinomial"):
         keywords["theta"] = 1 / model.family.alpha
-    extras = _extras(model, len(y))
-    if "trials" in extras:
-        outcome = np.round(y * extras["trials"])
+    given = Given(rows_fitted(model), spec, [*names, str(model.endog_names)])
+    given.read_weights(model)
+    given.read_errors(results, keywords["family"] == "linear")
+    if "trials" in given.keywords:
+        outcome = np.round(y * model.n_trials)
     elif keywords["family"] in ("logistic", "probit") and not np.isin(y, (0, 1)).all():
         raise DiagnosticsError("The outcome of the fitted model holds proportions. Fit it to successes and failures.")
-    keywords |= {role: f"({role})" for role in extras}
-    return Fitted(
-        results, x, distinct(names), outcome, keywords, {f"({role})": values for role, values in extras.items()}
-    )
-
-
-def _extras(model: Any, rows: int) -> dict[str, Array]:
-    def given(attribute: str, neutral: float) -> Array:
-        value = getattr(model, attribute, None)
-        return np.broadcast_to(np.asarray(neutral if value is None else value, dtype=float), rows)
-
-    # statsmodels keeps the logarithm of the exposure.
-    found = {
-        "offset": (given("offset", 0) + given("exposure", 0), 0),
-        "frequencies": (given("freq_weights", 1), 1),
-        "trials": (given("n_trials", 1), 1),
-        "weights": (given("weights" if type(model).__name__ == "WLS" else "var_weights", 1), 1),
-    }
-    return {role: values for role, (values, neutral) in found.items() if np.any(values != neutral)}
+    sizes = {given.keywords[role]: f"an {role}" for role in ("exposure", "offset") if role in given.keywords}
+    needs = {name: what for name, what in sizes.items() if name in given.columns}
+    inherited = Inherited(given.errors, centred=bool(model.k_constant), needs=needs)
+    return Fitted(results, x, distinct(names), outcome, keywords | given.keywords, given.columns, inherited)

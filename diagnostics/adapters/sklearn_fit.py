@@ -1,6 +1,5 @@
-"""Rebuilds a scikit-learn linear or logistic model, alone or at the end of a pipeline."""
+"""Rebuilds a scikit-learn linear or logistic model: alone, at the end of a pipeline, or the best of a search."""
 
-import warnings
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,16 +8,22 @@ import numpy as np
 import pandas as pd
 
 from diagnostics import tables
-from diagnostics.adapters.statsmodels_fit import distance_from_best, split_keywords
+from diagnostics.adapters import pipelines
+from diagnostics.adapters.statsmodels_fit import TOLERANCE, distance_from_best, split_keywords
+from diagnostics.arrays import Array
 from diagnostics.design.encoding import distinct
 from diagnostics.design.formula import Factor, Formula
 from diagnostics.errors import DiagnosticsError
+from diagnostics.inherited import Inherited
 from diagnostics.model.building import build_model
 from diagnostics.model.core import Model
 from diagnostics.model.estimates import Estimates
-from diagnostics.reading import as_frame, load
-from diagnostics.reading.options import ReadOptions
+from diagnostics.model.users_estimator import UsersEstimator
+from diagnostics.reading import EVERY_ROW, load
+from diagnostics.reading.frames import as_frame
 from diagnostics.spec import Spec
+from diagnostics.table import Table
+from diagnostics.threads import quietly
 from diagnostics.wording import label, number
 
 _LINEAR = ("LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV", "LassoLars")
@@ -31,85 +36,139 @@ def is_scikit_learn(candidate: object) -> bool:
     return any(kind.__module__.startswith("sklearn.") for kind in type(candidate).__mro__)
 
 
-def _features(estimator: Any, data: Any) -> pd.DataFrame:
-    """What the last step of the estimator sees."""
-    frame = as_frame(data)
-    if len(getattr(estimator, "steps", ())) < 2:
-        order = getattr(estimator, "feature_names_in_", None)
-        return frame[list(order)] if order is not None and set(order) <= set(frame) else frame
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            values = estimator[:-1].transform(data if isinstance(data, np.ndarray) else frame)
-    except (ValueError, KeyError, TypeError) as error:
-        raise DiagnosticsError(f"The pipeline cannot transform these data: {error}") from error
-    values = np.asarray(values.toarray() if hasattr(values, "toarray") else values, dtype=float)
-    try:
-        names = list(map(str, estimator[:-1].get_feature_names_out()))
-    except (AttributeError, ValueError):
-        names = [f"x{k + 1}" for k in range(values.shape[1])]
-    return pd.DataFrame(values, index=frame.index, columns=distinct(names))
-
-
-def from_scikit_learn(estimator: Any, x: Any, outcome: pd.Series, spec: Spec) -> Model:
-    last = estimator.steps[-1][1] if hasattr(estimator, "steps") else estimator
+def from_scikit_learn(estimator: Any, x: Any, outcome: pd.Series, sample_weight: Any, spec: Spec) -> Model:
+    last = pipelines.steps_of(estimator)[-1]
     kind = type(last).__name__
+    if hasattr(last, "param_grid") or hasattr(last, "param_distributions"):
+        raise DiagnosticsError(f"This {kind} has no best estimator. Call its fit() first, with refit=True.")
     if kind not in _FAMILIES:
         raise DiagnosticsError(f"{kind} is not handled. The scikit-learn models that are: {', '.join(_FAMILIES)}.")
     if not hasattr(last, "coef_"):
         raise DiagnosticsError(f"This {kind} has not been fitted. Call its fit() first.")
     plain, changes = split_keywords(spec)
-    features, slopes = _features(estimator, x), np.atleast_2d(last.coef_)
+    features, slopes = pipelines.features(estimator, x), np.atleast_2d(last.coef_)
     if features.shape[1] != slopes.shape[1]:
         raise DiagnosticsError(
             f"The model has {slopes.shape[1]} coefficients, and `X` gives {features.shape[1]} columns."
         )
-    target = distinct([*map(str, features), str(outcome.name)])[-1]
-    roles = {name: as_frame(x)[name].array for name in plain.roles if name in as_frame(x) and name not in features}
-    table = load(features.astype(float).assign(**{target: outcome.array}, **roles), ReadOptions())
-    table = replace(table, prepare=partial(_features, estimator))
-    formula = Formula(
-        Factor.column(target), tuple((Factor.column(str(name)),) for name in features), bool(last.fit_intercept)
+    users = UsersEstimator(
+        estimator,
+        pipelines.as_given(x),
+        outcome.infer_objects().to_numpy(),
+        _weights(sample_weight, kind, len(outcome)),
     )
+    table, keywords = _table(users, features, outcome, plain, bool(last.fit_intercept))
     coefficients = np.column_stack([np.ravel(last.intercept_), slopes]) if last.fit_intercept else slopes
-    keywords: dict[str, Any] = {"formula": str(formula), "family": _FAMILIES[kind]}
+    keywords["family"] = _FAMILIES[kind]
     classes = [label(each) for each in np.asarray(getattr(last, "classes_", ())).tolist()]
     if len(classes) > 2:
         keywords |= {"family": "multinomial", "levels": classes}
         coefficients = coefficients[1:] - coefficients[0]
     elif classes:
         keywords["event"] = classes[1]
-    model = build_model(table, plain.changed(**keywords, **changes))
-    if changes:
-        return model
-    if model.n < len(features) or coefficients.size != len(model.layout.names):
+    model = build_model(table, plain.changed(**keywords))
+    if model.sample.incomplete.any() or coefficients.size != len(model.layout.names):
         raise DiagnosticsError(
             "`X` and `y` must be the complete rows, with all the classes, that the model was fitted to."
         )
-    return _with_users_estimates(replace(model, learner=(estimator, x)), model, coefficients.ravel(), kind)
+    model = _with_users_estimates(model, users, coefficients.ravel(), last)
+    return build_model(table, model.spec.changed(**changes)) if changes else model
 
 
-def _with_users_estimates(model: Model, plain: Model, coefficients: Any, kind: str) -> Model:
+def _weights(given: Any, kind: str, rows: int) -> Array | None:
+    if given is None:
+        return None
+    if _FAMILIES[kind] != "linear":
+        raise DiagnosticsError(
+            "A logistic model with `sample_weight` is not handled. If the weights count cases, pass the data with "
+            "`frequencies`."
+        )
+    weights = pd.to_numeric(pd.Series(np.ravel(given)), errors="coerce").to_numpy(dtype=float)
+    if len(weights) != rows or not np.all(weights > 0):
+        raise DiagnosticsError(f"`sample_weight` must be {rows:,} numbers above zero, one for each row of `X`.")
+    return weights
+
+
+def _table(
+    users: UsersEstimator, features: pd.DataFrame, outcome: pd.Series, spec: Spec, intercept: bool
+) -> tuple[Table, dict[str, Any]]:
+    """The features as the data, and the keywords that say what is modelled."""
+    try:
+        given, features = as_frame(users.x), features.astype(float).rename(columns=str)
+    except (TypeError, ValueError) as error:
+        raise DiagnosticsError(f"`X` is not what the model was fitted to: {error}.") from None
+    origins = pipelines.sources(users.estimator, users.x, features)
+    terms = pipelines.terms_of(features, origins)
+    *_, target, weights = distinct([*features, *(terms.keys() - set(features)), str(outcome.name), "weights"])
+    more = {name: given[name].array for name in spec.roles if name in given and name not in features}
+    more |= {target: outcome.array} | ({} if users.weights is None else {weights: users.weights})
+    gaps = given.rename(columns=str)[list(dict.fromkeys(name for own in origins.values() for name in own))].isna()
+    changed = [name for name in origins if name in given and not features[name].equals(given[name].astype(float))]
+    table = replace(
+        load(features.assign(**more), EVERY_ROW),
+        prepare=partial(pipelines.features, users.estimator),
+        blocks={term: names for term, names in terms.items() if len(names) > 1},
+        labels=dict.fromkeys(changed, "in the pipeline's units"),
+        inherited=Inherited(
+            filled_in={name: int(lacking) for name, lacking in gaps.sum().items() if lacking},
+            rows_filled_in=int(gaps.any(axis=1).sum()),
+        ),
+    )
+    formula = Formula(Factor.column(target), tuple((Factor.column(term),) for term in terms), intercept)
+    return table, {"formula": str(formula), "weights": weights if weights in more else None}
+
+
+def _require_same_fit(users: UsersEstimator, model: Model) -> None:
+    """A fit does not keep its rows or its sample weights, so the only test of them is to fit it again."""
+    best = getattr(users.estimator, "best_estimator_", users.estimator)
+
+    def scores(fitted: Any) -> Array:
+        with quietly():
+            return np.reshape(getattr(fitted, "decision_function", fitted.predict)(users.x), (model.n, -1))
+
+    def apart(first: Array, second: Array) -> float:
+        """In about standard errors."""
+        mean = model.family.mean(model.layout.predictors(model.design.x, model.estimates.estimate))
+        weights = (mean * (1 - mean)).reshape(model.n, -1) if model.outcome.labels else 1 / model.scale
+        gap = first - second
+        gap = gap - gap.mean(axis=1, keepdims=True) if gap.shape[1] > 1 else gap
+        return float(np.sqrt(np.sum(weights * gap**2 * (1 if users.weights is None else users.weights[:, None]))))
+
+    theirs, again = scores(best), scores(replace(users, estimator=best).refitted(np.arange(model.n)))
+    if np.allclose(theirs, again, 1e-6, 1e-9 * np.abs(theirs).max()) or apart(theirs, again) <= TOLERANCE:
+        return
+    # Some solvers and searches draw random numbers.
+    chance = apart(again, scores(replace(users, estimator=best).refitted(np.arange(model.n))))
+    if apart(theirs, again) > TOLERANCE + 4 * chance:
+        raise DiagnosticsError(
+            "Fitted again to this `X` and `y`, the model gives other coefficients, so it had other rows or sample "
+            "weights. Pass its training rows, with their `sample_weight` if it had any; result.predict() and "
+            "result.validate(test=...) take other rows."
+        )
+
+
+def _with_users_estimates(plain: Model, users: UsersEstimator, coefficients: Array, last: Any) -> Model:
+    kind, class_weight = type(last).__name__, getattr(last, "class_weight", None)
+    model = replace(plain, learner=users, spec=plain.spec.changed(class_weight=class_weight))
     distance = distance_from_best(plain, coefficients)
-    if distance <= AS_IF_UNPENALISED and not plain.separation:
+    if distance <= AS_IF_UNPENALISED and not plain.separation and not plain.is_exact:
         return model
-    gap = (
-        f"lie {number(distance, 2)} standard errors from the unpenalised fit"
-        if distance
-        else "stand in for infinite ones"
-    )
+    if plain.is_exact and np.allclose(plain.layout.predictors(plain.design.x, coefficients), plain.fit.eta):
+        return model
+    gap = f"lie {number(distance, 2)} standard errors from the plain fit" if distance else "differ from the plain fit"
     caveat = (
-        f"The coefficients of this {kind} {gap}, through its penalty, its weights or other training rows. A penalty "
-        "trades bias for stability, so they have no valid standard errors or p-values. The checks examine the "
-        "unpenalised fit of the same terms, and result.refit() gives its tests."
+        f"The coefficients of this {kind} {'stand in for infinite ones' if plain.separation else gap}, through its "
+        f"{'class weights and any ' * bool(class_weight)}penalty, so they have no valid standard errors or p-values. "
+        "The checks examine the plain fit of the same terms, and result.refit() gives tests without the penalty."
     )
-    nothing = np.full((len(coefficients), 1), np.nan)
-    method = f"the coefficients of scikit-learn's {kind}"
     estimates = Estimates.wald(
         coefficients,
-        nothing,
+        np.full((len(coefficients), 1), np.nan),
         np.inf,
-        method,
+        f"the coefficients of scikit-learn's {kind}",
         details={"caveat": caveat},
         results=partial(tables.statsmodels_results, plain),
     )
-    return replace(model, estimates=estimates)
+    model = replace(model, estimates=estimates)
+    _require_same_fit(users, model)
+    return model

@@ -6,25 +6,38 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics.adapters.recognition import Fitted, recognised
+from diagnostics.adapters.recognition import Fitted, recognised, rows_fitted
 from diagnostics.arrays import Array
 from diagnostics.design.encoding import INTERCEPT, distinct
 from diagnostics.design.formula import Factor, Formula, parse, quote
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model.building import build_model
 from diagnostics.model.core import Model
-from diagnostics.model.covariance import matrix_root
+from diagnostics.model.covariance import root_with_its_errors
 from diagnostics.model.estimates import Estimates
-from diagnostics.reading import load
-from diagnostics.reading.options import ReadOptions
+from diagnostics.reading import EVERY_ROW, load
 from diagnostics.spec import FAMILY_OPTIONS, Spec
-from diagnostics.table import Table
+from diagnostics.table import Table, numbering_of
+from diagnostics.threads import quietly
 from diagnostics.wording import listing, number
 
 # Keywords that would make it another model than the one that was fitted.
-_FIXED = ("formula", "target", "predictors", "exclude", "categorical", "family", "frequencies", *FAMILY_OPTIONS)
+_FIXED = (
+    "formula",
+    "target",
+    "predictors",
+    "exclude",
+    "categorical",
+    "numeric",
+    "family",
+    "frequencies",
+    *FAMILY_OPTIONS,
+)
 # The user's coefficients may lie this many standard errors from the maximum: an optimiser's tolerance.
 TOLERANCE = 0.25
+# How far our standard errors may be from the user's. Where statsmodels takes the observed information, and R and this
+# package the expected, they differ by chance.
+ERROR_TOLERANCE, IF_INFORMATION_DIFFERS = 0.005, 0.5
 
 
 def split_keywords(spec: Spec) -> tuple[Spec, dict[str, Any]]:
@@ -33,13 +46,16 @@ def split_keywords(spec: Spec) -> tuple[Spec, dict[str, Any]]:
         raise DiagnosticsError(
             f"A fitted model is diagnosed as it is, so {listing(f'`{n}`' for n in fixed)} cannot be given."
         )
-    plain = Spec(cluster=spec.cluster, order=spec.order, checks=spec.checks, seed=spec.seed)
+    plain = Spec(cluster=spec.cluster, order=spec.order, checks=spec.checks, seed=spec.seed, row_labels=spec.row_labels)
     return plain, {name: value for name, value in spec.keywords().items() if name not in plain.keywords()}
 
 
-def from_statsmodels(results: Any, spec: Spec) -> Model:
+def from_statsmodels(results: Any, spec: Spec, covariance: str | None) -> Model:
+    """`covariance` is what the user asked for, if anything, in place of the fit's own."""
     plain, changes = split_keywords(spec)
-    fitted = recognised(results)
+    changes |= {"covariance": covariance} if covariance else {}
+    with quietly():
+        fitted = recognised(results, plain)
     plain = plain.changed(**fitted.keywords)
     model = _with_users_estimates(_through_formula(fitted, plain) or _through_columns(fitted, plain), fitted)
     return build_model(model.sample.table, model.spec.changed(**changes)) if changes else model
@@ -62,7 +78,7 @@ def _through_formula(fitted: Fitted, spec: Spec) -> Model | None:
     kept = np.delete(np.arange(len(frame)), fitted.dropped)
     placed = {name: pd.Series(values, kept).reindex(range(len(frame))).array for name, values in columns.items()}
     try:
-        table = load(frame.assign(**placed), ReadOptions())
+        table = replace(load(frame.assign(**placed), EVERY_ROW), inherited=fitted.inherited)
         formula = parse(f"{response} ~ {' + '.join([str(int(len(terms) < len(fitted.term_columns))), *terms])}")
         spec = replace(spec, formula=str(formula))
         model = build_model(table, spec)
@@ -102,11 +118,10 @@ def _through_columns(fitted: Fitted, spec: Spec) -> Model:
     target = distinct([*names, str(endog[0] if isinstance(endog, list) else endog)])[-1]
     frame = pd.DataFrame(x, columns=names, index=fitted.data.row_labels).drop(columns=[names[k] for k in ones])
     frame = frame.assign(**{target: fitted.y}, **fitted.extras)
-    source = getattr(fitted.data, "frame", None)
-    for name in filter(None, (spec.cluster, spec.order)):
-        if name not in frame and isinstance(source, pd.DataFrame) and name in source:
-            kept = np.delete(np.arange(len(source)), fitted.dropped)
-            frame[name] = load(source[[name]], ReadOptions()).frame[name].array[kept]
+    source, errors = rows_fitted(fitted.results.model), fitted.inherited.errors
+    for name in (*spec.roles, errors and errors.crossed):
+        if name not in frame and name in source:
+            frame[name] = load(source[[name]], EVERY_ROW).frame[name].array
     groups = fitted.term_columns or {name: range(k, k + 1) for k, name in enumerate(names)}
     members = {term: tuple(names[k] for k in columns if k not in ones) for term, columns in groups.items()}
     blocks = {term: columns for term, columns in members.items() if len(columns) > 1}
@@ -114,7 +129,13 @@ def _through_columns(fitted: Fitted, spec: Spec) -> Model:
     formula = Formula(Factor.column(target), tuple((factor,) for factor in factors), bool(ones))
     aliases = {INTERCEPT: names[ones[0]]} if ones else {}
     table = Table(
-        frame, blocks=blocks, aliases=aliases, ordered=frozenset([target]), rows_lost_earlier=len(fitted.dropped)
+        frame,
+        numbering=numbering_of(frame.index),
+        blocks=blocks,
+        aliases=aliases,
+        ordered=frozenset([target]),
+        rows_lost_earlier=len(fitted.dropped),
+        inherited=fitted.inherited,
     )
     return build_model(table, replace(spec, formula=str(formula)))
 
@@ -148,28 +169,27 @@ def _with_users_estimates(model: Model, fitted: Fitted) -> Model:
     if not distance <= TOLERANCE:
         raise DiagnosticsError(
             f"The fitted coefficients are {number(distance, 2)} standard errors from the best fit: the optimiser "
-            "stopped early, the fit was constrained, or badly scaled columns cost it its accuracy. "
+            "stopped early, or badly scaled columns cost it its accuracy. "
             "Fit it with method='bfgs' and more iterations, or pass the data and the formula instead."
         )
-    kind = getattr(results, "cov_type", "nonrobust")
-    if kind == "nonrobust" and not model.family.has_scale and float(getattr(results, "scale", 1)) != 1:
-        kind = "quasi-likelihood"
-    plain = not (model.parts or model.aliased or model.separation)
-    if kind != "nonrobust" and not plain and not model.separation:
-        raise DiagnosticsError("A robust covariance is not handled together with several classes or aliased columns.")
-    # Some of statsmodels' models take the observed information where R and this package take the expected.
-    if plain and not (kind == "nonrobust" and model.family.has_scale):
-        covariance = np.asarray(results.cov_params())[np.ix_(position, position)]
-        errors = np.sqrt(np.abs(np.diag(covariance)))
-        root = errors[:, None] * matrix_root(covariance / np.outer(errors, errors))
+    table, errors = model.sample.table, fitted.inherited.errors
+    if errors and errors.name == "known-scale":
+        errors = replace(errors, outcome=(model.formula.response.code, model.family.name))
+        table = replace(table.as_read, inherited=replace(fitted.inherited, errors=errors))
+        model = build_model(table, model.spec)
+    if not (model.parts or model.aliased or model.separation or model.is_exact) and (
+        errors or not model.family.has_scale
+    ):
+        root = root_with_its_errors(np.asarray(results.cov_params())[np.ix_(position, position)])
         df = getattr(results, "df_resid_inference", results.df_resid) if results.use_t else np.inf
-        estimates = Estimates.wald(
-            estimates.estimate,
-            root,
-            df,
-            estimates.method if kind == "nonrobust" else f"{kind} standard errors, as fitted",
-        )
-    if kind != "nonrobust" and plain:
-        nearest = {"cluster": model.spec.cluster and "cluster", "HAC": model.spec.order and "newey_west"}.get(kind)
-        model = replace(model, spec=replace(model.spec, covariance=nearest or "HC3"))
+        theirs = Estimates.wald(estimates.estimate, root, df, estimates.method)
+        differs = model.family.name in ("probit", "negative_binomial")
+        tolerance = IF_INFORMATION_DIFFERS if differs else ERROR_TOLERANCE + distance
+        if errors and not np.allclose(theirs.std_error, estimates.std_error, tolerance, 0, equal_nan=True):
+            raise DiagnosticsError(
+                f"The fitted model's {errors.name} standard errors cannot be reproduced from its rows, so no refit "
+                "could keep them; frequency weights or a scaling factor can be the cause. Pass the data and the "
+                "formula instead."
+            )
+        estimates = theirs
     return replace(model, estimates=replace(estimates, results=lambda: results))

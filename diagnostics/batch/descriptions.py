@@ -21,15 +21,15 @@ _OWN = ("format", "data", "example", "by", "template")
 KEYS = (*_OWN, *(field.name for field in fields(Spec)), *READ_KEYWORDS, *LOOKS, *VALIDATION)
 # The rest stay text, so that `event: yes` and `na: 010` mean what they say.
 _TYPED: dict[str, Callable[[str], Any]] = {
-    **dict.fromkeys(("format", "seed", "folds", "header", "skip_lines", "drop_positions"), int),
+    **dict.fromkeys(("format", "seed", "folds", "header", "drop_positions"), int),
     **dict.fromkeys(("theta", "test_size", "costs"), float),
     **dict.fromkeys(
-        ("challengers", "dayfirst", "selected"),
+        ("challengers", "dayfirst", "selected", "row_labels"),
         lambda text: {"true": True, "yes": True, "false": False, "no": False}[text.lower()],
     ),
 }
 _LISTS = (
-    *("target", "predictors", "exclude", "categorical", "checks", "levels", "nonproportional"),
+    *("target", "predictors", "exclude", "categorical", "numeric", "checks", "levels", "nonproportional"),
     *("drop_rows", "drop_positions", "names", "na", "skip_lines", "costs", "sections"),
 )
 

@@ -1,7 +1,9 @@
 """Builds every report that is not up to date, and an index of their verdicts."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,8 +15,9 @@ from diagnostics.errors import DiagnosticsError
 from diagnostics.examples import UnavailableError
 from diagnostics.report import named_paths, write
 from diagnostics.report.document import Document
-from diagnostics.report.publishing import digest, publish, require_replaceable
+from diagnostics.report.publishing import publish, require_replaceable
 from diagnostics.report.quarto import find_quarto
+from diagnostics.report.seals import digest
 from diagnostics.views import markup
 from diagnostics.views.json import SCHEMA
 from diagnostics.wording import count
@@ -40,6 +43,10 @@ class Build:
     def index(self) -> Path:
         return self.folder / f"{INDEX}.{self._index_format}"
 
+    @property
+    def index_paths(self) -> dict[str, Path]:
+        return named_paths(self.folder, INDEX, [self._index_format])
+
     def _stored(self, name: str) -> dict[str, Any]:
         try:
             return dict(json.loads((self.folder / f"{name}.json").read_bytes()))
@@ -50,8 +57,20 @@ class Build:
         return (
             not self.force
             and self._stored(name).get("fingerprint") == fingerprint
-            and all(map(Path.exists, paths.values()))
+            and all(map(os.path.exists, paths.values()))
         )
+
+    def require_replaceable(self, paths: Iterable[Path], inputs: Sequence[str] = ()) -> None:
+        for path in paths:
+            require_replaceable(path, inputs, self.force)
+
+    def publish(self, name: str, files: dict[Path, bytes]) -> None:
+        try:
+            self.require_replaceable(named_paths(self.folder, name, self.formats).values())
+            publish(files)
+            self.say(f"{name}: built")
+        except DiagnosticsError as error:
+            self.fail(name, error)
 
     def fail(self, name: str, problem: object) -> None:
         missing = isinstance(problem, UnavailableError)
@@ -76,8 +95,7 @@ class Build:
                     if self._is_current(each.name, each.fingerprint, paths):
                         self.say(f"{each.name}: up to date")
                         continue
-                    for path in paths.values():
-                        require_replaceable(path, each.inputs)
+                    self.require_replaceable(paths.values(), each.inputs)
                     yield Task(each.name, each.fingerprint, each.prepare(), paths)
                 except DiagnosticsError as error:
                     self.fail(each.name, error)
@@ -95,9 +113,8 @@ class Build:
             "unavailable": list(self.unavailable),
         }
         content["fingerprint"] = digest(json.dumps([content, self.formats, package_fingerprint()]).encode())
-        paths = named_paths(self.folder, INDEX, [self._index_format])
-        if not self._is_current(INDEX, str(content["fingerprint"]), paths):
-            write(lambda: self._index(content), paths, [])
+        if not self._is_current(INDEX, str(content["fingerprint"]), self.index_paths):
+            write(lambda: self._index(content), self.index_paths, [], force=self.force)
 
     def _index(self, content: dict[str, Any]) -> Document:
         document = Document("Regression diagnostics", count(len(content["reports"]), "report"), content=content)
@@ -135,15 +152,13 @@ def build_all(
 ) -> Build:
     formats = [kind for kind in named_paths(folder, INDEX, formats) if kind != "json"]
     build, described = Build(folder, formats, force, say), list(descriptions(sources, defaults))
+    build.require_replaceable(build.index_paths.values())
     if formats != ["qmd"]:
         # Fetched here if need be, once and with its message, and not by every worker.
         find_quarto()
     tasks = build.tasks(described)
-    for name, outcome in workers.on_cluster(tasks, scheduler) if scheduler else workers.on_cores(tasks, jobs):
-        if isinstance(outcome, str):
-            build.fail(name, outcome)
-        else:
-            publish(outcome)
-            say(f"{name}: built")
+    with closing(workers.on_cluster(tasks, scheduler) if scheduler else workers.on_cores(tasks, jobs)) as made:
+        for name, outcome in made:
+            build.fail(name, outcome) if isinstance(outcome, str) else build.publish(name, outcome)
     build.write_index()
     return build

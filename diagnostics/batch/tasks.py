@@ -12,13 +12,14 @@ from typing import Any
 
 from diagnostics import limits
 from diagnostics.batch.descriptions import Description
-from diagnostics.design.expressions import Labels
 from diagnostics.errors import DiagnosticsError
 from diagnostics.jobs import Job
-from diagnostics.reading import load
+from diagnostics.reading import load, options_for_new_rows
 from diagnostics.reading.options import READ_KEYWORDS, ReadOptions
-from diagnostics.report.publishing import digest, finished_files
+from diagnostics.reading.rereading import labels_in
+from diagnostics.report.publishing import finished_files
 from diagnostics.report.rendering import read_template
+from diagnostics.report.seals import digest
 from diagnostics.table import Table
 
 MOST_GROUPS = 10_000
@@ -42,12 +43,12 @@ class Task:
     paths: dict[str, Path]
 
 
-def make(task: Task) -> tuple[str, dict[Path, bytes] | str]:
+def make(task: Task, scratch: str | None = None) -> tuple[str, dict[Path, bytes] | str]:
     """The finished files, or what went wrong. Nothing is written here."""
     try:
         document = task.job.document(task.job.result())
         document.content["fingerprint"] = task.fingerprint
-        return task.name, finished_files(document, task.paths, task.job.template)
+        return task.name, finished_files(document, task.paths, task.job.template, scratch)
     except Exception as error:
         # One data set, however it fails, must not stop the others.
         return task.name, str(error) if isinstance(error, DiagnosticsError) else f"{type(error).__name__}: {error}"
@@ -89,10 +90,14 @@ def plan(description: Description, formats: list[str]) -> Iterator[Planned]:
 
     def prepare(own: dict[str, Any], chosen: dict[str, str]) -> Job:
         job = Job.of(load(table(), ReadOptions.of(where=chosen or None)), own)
-        test = {"test": load(own["test"], ReadOptions()).frame} if "test" in own else {}
+        test = {"test": load(own["test"], options_for_new_rows(table()), table().conventions)} if "test" in own else {}
         return replace(job, template=read_template(job.template), validation=job.validation | test)
 
-    groups = Labels.of(table().column(by, as_labels=True)).levels if by else [None]
+    groups: list[str | None] = [None]
+    if by:
+        values = labels_in(table(), by)
+        # The rows that lack a value are a group too.
+        groups = [*values.levels, *[""] * bool((values.codes < 0).any())]
     limits.require_within(len(groups), MOST_GROUPS, f"The column '{by}'", "values", "Group by a coarser column.")
     for target in targets:
         for group in groups:
@@ -104,7 +109,9 @@ def plan(description: Description, formats: list[str]) -> Iterator[Planned]:
                     *([excluded] if isinstance(excluded, str) else excluded),
                     *(t for t in targets if t != target),
                 ]
-            parts = [part for part in (target if len(targets) > 1 else None, group and f"{by} {group}") if part]
+            parts = [
+                part for part in (target if len(targets) > 1 else None, by and f"{by} {group or '(missing)'}") if part
+            ]
             if parts:
                 own["title"] = f"{own.get('title', description.name)}: {', '.join(parts)}"
             portable = {key: value for key, value in own.items() if key not in ("test", "template")}

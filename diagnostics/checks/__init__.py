@@ -34,6 +34,8 @@ class Check:
     examine: Callable[[Case], Verdict]
     by_part: bool = False
     """Whether it reads residuals, and so looks at each part of a model of several classes."""
+    first: Callable[[Case], Verdict | None] | None = None
+    """A verdict on the whole model that, if there is one, makes the rest needless."""
 
 
 # Among findings of one status, those that should be mended first come first.
@@ -47,7 +49,7 @@ CHECKS = {
     "overdispersion": Check("Dispersion", overdispersion.examine),
     "proportional_odds": Check("Proportional odds", proportional_odds.examine),
     "heteroskedasticity": Check("Constant variance", heteroskedasticity.examine),
-    "goodness_of_fit": Check("Goodness of fit", goodness_of_fit.examine, by_part=True),
+    "goodness_of_fit": Check("Goodness of fit", goodness_of_fit.examine, True, goodness_of_fit.of_the_users_risks),
     "multicollinearity": Check("Multicollinearity", multicollinearity.examine),
     "normality": Check("Normal errors", normality.examine),
     "missing_data": Check("Missing data", missing_data.examine),
@@ -69,6 +71,8 @@ def examine(case: Case, name: str) -> Verdict:
         return skipped(f"This check does not apply to {family.described}.")
     check = CHECKS[name]
     summarise_together(case.model.design.axes)
+    if check.first and (verdict := check.first(case)):
+        return verdict
     if check.by_part and case.model.parts:
         return combined({part: check.examine(each) for part, each in case.parts.items()})
     return check.examine(case)

@@ -1,10 +1,12 @@
 """What a check returns, and the standard of evidence that all checks share."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import pandas as pd
+
+from diagnostics.wording import capitalised, listing
 
 Status = Literal["fail", "warn", "note", "pass", "skipped"]
 WORST_FIRST: tuple[Status, ...] = ("fail", "warn", "note", "pass", "skipped")
@@ -39,6 +41,18 @@ FIRTH = Proposal(
 )
 
 
+class Clause(NamedTuple):
+    """Part of a summary, with the numbers in it by name."""
+
+    text: str
+    statistics: Mapping[str, Any]
+
+
+def adjusted_for(allowances: Sequence[str], sentence: str) -> str:
+    """Says of a sentence that its numbers are not those of the residuals as they stand."""
+    return f"Adjusted for {listing(allowances)}, {sentence}" if allowances else capitalised(sentence)
+
+
 @dataclass(frozen=True)
 class Verdict:
     status: Status
@@ -60,6 +74,9 @@ class Verdict:
     @property
     def is_alarm(self) -> bool:
         return self.status in ("warn", "fail")
+
+    def with_statistics(self, more: Mapping[str, Any]) -> "Verdict":
+        return replace(self, statistics={**self.statistics, **more})
 
     def allowed_for(self, how: str) -> "Verdict":
         """The verdict once the method of estimation no longer relies on the assumption."""

@@ -12,9 +12,9 @@ import numpy as np
 from diagnostics.checks.base import ALARM_P, NOTE_P
 from diagnostics.checks.bends import Bend, Bends, confirm, find_bends, fitted_candidate, screen
 from diagnostics.checks.outliers import SMALL_GROUP, Group, find_group
-from diagnostics.checks.repeats import Repeats, find_repeats
 from diagnostics.model.core import Model
 from diagnostics.model.fit import Fit
+from diagnostics.model.repeats import Repeats, find_repeats
 from diagnostics.model.spread import Spread, find_spread
 
 _NO_ROWS = np.zeros(0, dtype=int)
@@ -56,13 +56,13 @@ class Case:
 
     @cached_property
     def repeats(self) -> Repeats:
-        return find_repeats(self.model)
+        return find_repeats(self.fit, self.model.spec)
 
     @cached_property
     def distinct(self) -> Fit:
         """The fit without copied rows and with enough variance, or every pattern would look more certain than it is."""
         repeats, fit = self.repeats, self.fit
-        fit = fit.without(repeats.rows) if repeats.are_copies and repeats.p < ALARM_P else fit
+        fit = fit.without(repeats.rows) if repeats.are_copies else fit
         tolerant = fit.settled(fit.family.tolerant()) if fit.family.tolerant() != fit.family else fit
         return tolerant if tolerant.converged else fit
 
@@ -96,6 +96,19 @@ class Case:
     def clean(self) -> Fit:
         """The fit with its curves, and without harmful rows."""
         return self.mean.bends.fit
+
+    def allowances(self, spread: bool = False) -> list[str]:
+        """How `clean`, and with `spread` its rescaled residuals, differ from the model as fitted."""
+        kinds = {
+            "copied rows": self.repeats.are_copies,
+            "the curves found": bool(self.mean.bends.found),
+            "discordant rows": self.clean.n < self.distinct.n,
+            "overdispersion": self.clean.family.parameters() != self.fit.family.parameters()
+            and not self.fit.family.extra_parameters
+            and np.isfinite(self.clean.family.parameters()["theta"]),
+            "unequal spread": spread and self.spread.by_row is not None,
+        }
+        return [kind for kind, applies in kinds.items() if applies]
 
     @cached_property
     def spread(self) -> Spread:

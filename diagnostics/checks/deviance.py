@@ -89,7 +89,7 @@ def examine(case: Case) -> Verdict:
         return skipped(str(case.without_residuals))
     test = model.overall_test
     own = model.criteria(model.deviance, model.rank)
-    null = model.criteria(model.null_deviance, int(model.is_intercept.sum()))
+    null = model.criteria(model.null_deviance, model.constants)
     statistics = {
         "null_deviance": model.null_deviance,
         "residual_deviance": model.deviance,
@@ -101,14 +101,16 @@ def examine(case: Case) -> Verdict:
         "bic": own["bic"],
         "null_bic": null["bic"],
     }
-    explained = percent(max(1 - model.deviance / model.null_deviance, 0))
+    statistics["share_explained"] = max(1 - model.deviance / model.null_deviance, 0)
+    statistics |= {"df_residual": test.df_resid, "aic_gain": null["aic"] - own["aic"]}
+    explained = percent(statistics["share_explained"])
     if model.family.has_scale:
-        share = f"{explained} of the {'variance' if model.design.intercept else 'sum of squares about zero'}"
+        share = f"{explained} of the {'variance' if model.constants else 'sum of squares about zero'}"
         evidence = f"F({test.df}, {test.df_resid:,.0f}) = {fixed(test.statistic, 1)}, {p_is(test.p)}"
     else:
         share = f"{explained} of the null deviance"
         evidence = f"likelihood-ratio χ²({test.df}) = {fixed(test.chi2, 1)}, {p_is(test.p)}"
-    gain = null["aic"] - own["aic"]
+    gain = statistics["aic_gain"]
     aic = f"its AIC is {fixed(abs(gain), 1)} {'below' if gain > 0 else 'above'} the null model's"
     beats_chance = test.p < NOTE_P
     verdict = "more than chance" if beats_chance else "no more than chance would"

@@ -1,6 +1,7 @@
 """Goodness of fit: do the fitted risks match the observed frequencies over their whole range?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,14 +10,15 @@ from scipy import special
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, skipped
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.bends import curve_candidates, fitted_candidate, interaction_candidates, screen
 from diagnostics.checks.case import Case
 from diagnostics.checks.reshaping import reshaped
 from diagnostics.design.axes import cuts_below
 from diagnostics.design.splines import sorted_quantiles
+from diagnostics.families import LOGISTIC
 from diagnostics.model.fit import Fit, Test
-from diagnostics.wording import count, fixed, p_is
+from diagnostics.wording import count, fixed, p_is, percent, quoted
 
 # The root mean square distance of the fitted risks from a smooth curve through the observed ones.
 WARN_RISK, FAIL_RISK = 0.025, 0.1
@@ -66,6 +68,52 @@ def outside(bins: pd.DataFrame) -> Array:
     return ((bins["residual"] < bins["low"] - 1e-12) | (bins["residual"] > bins["high"] + 1e-12)).to_numpy()
 
 
+def of_the_users_risks(case: Case) -> Verdict | None:
+    """An alarm if class weights or a penalty have taken the model's own risks from those that fit the data."""
+    model = case.model
+    if not (model.learner or model.spec.class_weight) or (model.separation and model.separation.complete):
+        return None
+    y, risks = model.outcome.y, model.family.mean(model.eta)
+    gap = float(np.sqrt(np.mean((risks - model.ml_mean) ** 2)))
+    test = Test(max(float(model.family.unit_deviance(y, model.eta).sum()) - model.deviance, 0), model.rank)
+    if not (test.p < ALARM_P and gap >= WARN_RISK):
+        return None
+    chances = np.column_stack([1 - risks, risks]) if risks.ndim == 1 else risks
+    means, shares = chances.mean(axis=0), np.bincount(y.astype(int)) / len(y)
+    k = 1 if risks.ndim == 1 else int(np.abs(means - shares).argmax())
+    cause = "class weights" if model.spec.class_weight else "penalty"
+    summary = (
+        f"Through its {cause}, the model's risks are off by about {fixed(100 * gap, 1)} percentage points "
+        f"({p_is(test.p)}). Its mean risk of {quoted(model.outcome.labels[k])} is {percent(means[k])}, where "
+        f"{percent(shares[k])} of the rows are."
+    )
+    text = f"Refit without the {cause}. To find more of a rare class, move the threshold instead."
+    return Verdict(
+        "fail" if gap >= FAIL_RISK else "warn",
+        summary,
+        statistics={
+            "risk_error": gap,
+            "calibration_p": test.p,
+            "mean_risk": means[k],
+            "observed_share": shares[k],
+            "class": model.outcome.labels[k],
+        },
+        proposals=lambda: [Proposal(f"without the {cause}", text, {"class_weight": None})],
+        size=gap,
+    )
+
+
+def judged_fit(case: Case) -> Fit:
+    """The fit whose risks the verdict is about."""
+    if not (verdict := of_the_users_risks(case)):
+        return case.fit
+    model, k = case.model, case.model.outcome.labels.index(verdict.statistics["class"])
+    risks = model.family.mean(model.eta)
+    log_odds = special.logit(np.clip(risks if risks.ndim == 1 else risks[:, k], 1e-12, 1 - 1e-12))
+    fit = Fit.of(np.ones((model.n, 1)), 1.0 * (model.outcome.y == k), LOGISTIC, True, offset=log_odds)
+    return replace(fit, gamma=np.zeros(1))
+
+
 def examine(case: Case) -> Verdict:
     if case.without_residuals:
         return skipped(case.without_residuals)
@@ -81,6 +129,8 @@ def examine(case: Case) -> Verdict:
         Verdict,
         statistics={
             "calibration_p": bend.p,
+            "risk_error": bend.shift,
+            "rows": fit.n,
             "hosmer_lemeshow_statistic": lemeshow.chi2,
             "hosmer_lemeshow_df": lemeshow.df,
             "hosmer_lemeshow_p": lemeshow.p,
@@ -94,16 +144,15 @@ def examine(case: Case) -> Verdict:
         size=bend.shift,
     )
     off = f"off by about {fixed(100 * bend.shift, 1)} percentage points"
+    risks = adjusted_for(case.allowances(), "the fitted risks")
     tests = f"calibration curve {p_is(bend.p)}" + (f", Hosmer-Lemeshow {p_is(lemeshow.p)}" if lemeshow.df else "")
     if bend.p < ALARM_P and bend.shift >= WARN_RISK:
-        summary = f"The fitted risks are systematically {off} ({tests}): the logistic curve has the wrong shape."
+        summary = f"{risks} are systematically {off} ({tests}): the logistic curve has the wrong shape."
         return verdict("fail" if bend.shift >= FAIL_RISK else "warn", summary)
     if bend.p < NOTE_P:
         if bend.shift < WARN_RISK:
-            return verdict("note", f"The fitted risks are {off} ({tests}), which is too little to matter.")
-        return verdict(
-            "note", f"The fitted risks may be {off} ({tests}); the evidence is too weak to be sure.", undecided=True
-        )
+            return verdict("note", f"{risks} are {off} ({tests}), which is too little to matter.")
+        return verdict("note", f"{risks} may be {off} ({tests}); the evidence is too weak to be sure.", undecided=True)
     if lemeshow.p < ALARM_P:
         cause = "what other checks report" if clean is not fit else "single groups, and not from a systematic pattern"
         return verdict("note", f"The misfit that the Hosmer-Lemeshow test sees comes from {cause} ({tests}).")
@@ -113,7 +162,7 @@ def examine(case: Case) -> Verdict:
             f"No misfit is detected ({tests}), but {count(fit.n, 'row')} are too few to rule it out.",
             undecided=True,
         )
-    return verdict("pass", f"The fitted risks match the observed frequencies ({tests}).")
+    return verdict("pass", f"{risks} match the observed frequencies ({tests}).")
 
 
 def _proposals(case: Case) -> Iterator[Proposal]:

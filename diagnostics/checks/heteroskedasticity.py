@@ -8,7 +8,7 @@ import pandas as pd
 from scipy import special
 
 from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Status, Verdict, skipped
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Status, Verdict, adjusted_for, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import effect_on_errors, error_table
 from diagnostics.checks.transforms import outcome_transforms
@@ -40,7 +40,10 @@ def _with_constant(fit: Fit, columns: Array) -> Array:
 
 
 def breusch_pagan(fit: Fit) -> Test:
-    """Koenker's studentised version on the model's own columns, as lmtest::bptest."""
+    """Koenker's studentised version on the model's own columns, as lmtest::bptest.
+
+    With weights it tests the weighted residuals, which are the ones that should have equal variance. bptest does not.
+    """
     return _koenker(fit, fit.q if fit.intercept and fit.prior is None else _with_constant(fit, fit.x))
 
 
@@ -76,6 +79,7 @@ def examine(case: Case) -> Verdict:
             "white_statistic": whites.chi2,
             "white_p": whites.p,
             "largest_error_ratio": np.nanmax(ratios),
+            "rows": fit.n,
         },
         tables=lambda: {"spread": _spread_table(case), "robust_errors": error_table(model, robust)},
         proposals=partial(_proposals, case),
@@ -85,42 +89,40 @@ def examine(case: Case) -> Verdict:
             return verdict("skipped", "Apart from a curve or a few rows, the model fits exactly; no spread is left.")
         cause = f"{count(fit.n, 'row')} are" if fit.free.sum() < FEWEST_ROWS else "the groups are"
         return verdict("note", f"The spread cannot be judged: {cause} too few to tell.", undecided=True)
+    the_spread = adjusted_for(case.allowances(), "the residual spread")
     if harmful:
         others = [pattern.axis.name for pattern in harmful[1:]]
         also = f", and also varies with {listing(others, limit=3)}" if others else ""
+        effect, coverage = effect_on_errors(model, robust, "Robust", fit.df_inference), _worst_coverage(worst)
         summary = (
-            f"The residual spread is {fixed(worst.ratio, 1)} times larger {_where(worst)} ({p_is(worst.p)}){also}. "
-            f"{effect_on_errors(model, robust, 'Robust', fit.df_inference)}; a 95% prediction interval covers only "
-            f"{percent(_worst_coverage(worst))} where the spread is widest."
+            f"{the_spread} is {fixed(worst.ratio, 1)} times larger {_where(worst)} ({p_is(worst.p)}){also}. "
+            f"{effect.text}; a 95% prediction interval covers only {percent(coverage)} where the spread is widest."
         )
         named = [pattern.axis for pattern in harmful if pattern.axis.name != FITTED]
         named = named or [p.axis for p in spread.scanned if p.p < ALARM_P and p.ratio >= WARN_RATIO]
         terms = tuple(term.name for axis in named for term in axis.terms)
         status: Status = "fail" if np.nanmax(ratios) >= FAIL_ERROR_RATIO else "warn"
         alarm = verdict(status, summary, terms, size=worst.ratio)
-        if model.spec.covariance in ("HC3", "cluster", "newey_west", "bootstrap"):
+        alarm = alarm.with_statistics({**effect.statistics, "coverage_where_widest": coverage})
+        if "spread" in model.robust_to:
             return alarm.allowed_for("The standard errors reported here allow for this.")
         return alarm
     if worst.p < NOTE_P:
         seen = f"{fixed(worst.ratio)} times larger {_where(worst)} ({p_is(worst.p)})"
         if worst.ratio < WARN_RATIO:
-            return verdict("note", f"The residual spread is {seen}, which is too little to matter.")
-        return verdict(
-            "note", f"The residual spread may be {seen}; the evidence is too weak to be sure.", undecided=True
-        )
+            return verdict("note", f"{the_spread} is {seen}, which is too little to matter.")
+        return verdict("note", f"{the_spread} may be {seen}; the evidence is too weak to be sure.", undecided=True)
     # A spread that rises evenly to HARMFUL_RATIO has this variance on the log scale.
     harmful_signal = spread.information * np.log(HARMFUL_RATIO) ** 2 / 12
     if any(special.chndtr(p.chi2, len(p.log_spread) - 1, harmful_signal) > RULED_OUT_P for p in spread.scanned):
         return verdict(
             "note",
-            f"No change in spread is detected ({p_is(worst.p)}), but {count(fit.n, 'row')} are too few to rule out "
+            f"{adjusted_for(case.allowances(), 'no change')} in spread is detected ({p_is(worst.p)}), but "
+            f"{count(fit.n, 'row')} are too few to rule out "
             "a harmful one.",
             undecided=True,
         )
-    explained = ""
-    if koenker.p < ALARM_P and case.clean is not fit:
-        explained = ", once the curve or the rows named by other checks are allowed for"
-    return verdict("pass", f"The residual spread is even along every predictor{explained} ({p_is(worst.p)}).")
+    return verdict("pass", f"{the_spread} is even along every predictor ({p_is(worst.p)}).")
 
 
 def _where(pattern: Pattern) -> str:

@@ -11,10 +11,21 @@ from scipy import special
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, WORST_FIRST, Proposal, Status, Verdict, skipped
+from diagnostics.checks.base import (
+    ALARM_P,
+    NOTE_P,
+    RULED_OUT_P,
+    WORST_FIRST,
+    Proposal,
+    Status,
+    Verdict,
+    adjusted_for,
+    skipped,
+)
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import effect_on_errors, error_table
 from diagnostics.design.dependence import Dependence, group_sums
+from diagnostics.inherited import AS_FITTED
 from diagnostics.linalg import row_norms
 from diagnostics.model import covariance
 from diagnostics.model.fit import Fit, Test
@@ -127,10 +138,18 @@ def _alarm_status(ratio: float) -> Status:
     return "fail" if ratio >= FAIL_ERROR_RATIO else "warn"
 
 
+def _plain(fit: Fit) -> Array:
+    return (fit.y - fit.mean) * fit.active if fit.family.is_binary else fit.residuals
+
+
+def _said(case: Case, sentence: str) -> str:
+    return adjusted_for(case.allowances() if case.clean.is_usable else [], sentence)
+
+
 def _residuals(case: Case) -> tuple[Fit, Array]:
     """A missing curve in a predictor that follows time or cluster would pass for dependence, so it is allowed for."""
     fit = case.clean if case.clean.is_usable else case.fit
-    return fit, (fit.y - fit.mean) * fit.active if fit.family.is_binary else fit.residuals
+    return fit, _plain(fit)
 
 
 def _over_time(case: Case) -> Verdict:
@@ -141,7 +160,8 @@ def _over_time(case: Case) -> Verdict:
     if series.pairs < 5:
         return skipped(f"There are too few values of {model.spec.order} in a row to test for autocorrelation.")
     rho, p = series.autocorrelation(), series.p
-    statistics: dict[str, Any] = {"autocorrelation": rho, "autocorrelation_p": p}
+    raw = Series.of(_plain(fit), fit.active, model.dependence)
+    statistics: dict[str, Any] = {"autocorrelation": raw.autocorrelation(), "autocorrelation_p": raw.p}
     one_series = model.dependence.cluster is None
     if one_series and time.max() + 1 == model.n:
         order = np.argsort(time)
@@ -152,6 +172,7 @@ def _over_time(case: Case) -> Verdict:
         if fit.family.has_scale:
             # It allows for the correlation that fitting itself induces, which matters in a short series.
             p = max(breusch_godfrey(clean, order[clean.active[order]]).p, p / 10)
+    statistics |= {"adjusted_autocorrelation": rho, "adjusted_autocorrelation_p": p}
     if one_series:
         root, kind, df = covariance.newey_west(fit, time), "Newey-West", fit.df_inference
     else:
@@ -170,28 +191,36 @@ def _over_time(case: Case) -> Verdict:
     ratio = max(ratio, float(np.sqrt(max(memory, 0))) - 0.1)
     seen = f"autocorrelation {fixed(rho)} in order of {model.spec.order}, {p_is(p)}"
     if p < ALARM_P and ratio >= WARN_ERROR_RATIO:
-        summary = f"Successive errors are related ({seen}). {effect_on_errors(model, root, kind, df)}."
+        effect = effect_on_errors(model, root, kind, df)
+        summary = _said(case, f"successive errors are related ({seen}). {effect.text}.")
         alarm = verdict(_alarm_status(ratio), summary, size=ratio)
+        alarm = alarm.with_statistics({f"time_{name}": value for name, value in effect.statistics.items()})
         if "_innovations" in model.estimates.details:
             left = Series.of(model.estimates.details["_innovations"], fit.active, model.dependence)
             if left.p >= ALARM_P or abs(left.autocorrelation()) < 0.15:
-                return alarm.allowed_for(
+                return alarm.with_statistics({"autocorrelation_left": left.autocorrelation()}).allowed_for(
                     f"The AR(1) model allows for this, and leaves {fixed(left.autocorrelation())}."
                 )
-        if model.spec.covariance in (("newey_west",) if one_series else ("cluster", "bootstrap")):
+        allows = model.robust_to - ({"time"} if model.spec.estimator == "ar1" else set())
+        by_lags = "time" in allows and (one_series or model.spec.covariance == AS_FITTED)
+        if by_lags or ("clusters" in allows and not one_series):
             return alarm.allowed_for("The standard errors reported here allow for this.")
         return alarm
     if p < NOTE_P:
         weak = "too weakly to matter" if ratio < WARN_ERROR_RATIO else "but the evidence is too weak to be sure"
-        return verdict("note", f"Successive errors seem related ({seen}), {weak}.", undecided=ratio >= WARN_ERROR_RATIO)
+        return verdict(
+            "note",
+            _said(case, f"successive errors seem related ({seen}), {weak}."),
+            undecided=ratio >= WARN_ERROR_RATIO,
+        )
     harmful_rho = (HARMFUL_ERROR_RATIO**2 - 1) / (HARMFUL_ERROR_RATIO**2 + 1)
     if rho + 2 / np.sqrt(series.pairs) > harmful_rho:
         return verdict(
             "note",
-            f"No autocorrelation is detected ({seen}), but the series is too short to rule it out.",
+            _said(case, f"no autocorrelation is detected ({seen}), but the series is too short to rule it out."),
             undecided=True,
         )
-    return verdict("pass", f"Successive errors are unrelated ({seen}).")
+    return verdict("pass", _said(case, f"successive errors are unrelated ({seen})."))
 
 
 def _related_scores(fit: Fit, groups: Array) -> float:
@@ -212,32 +241,35 @@ def _within_groups(case: Case, groups: Array, name: str) -> Verdict:
     root = covariance.clustered(case.fit, groups)
     typical = sizes @ sizes / sizes.sum()
     ratio = float(np.sqrt(max(1 + (typical - 1) * icc, 0)))
+    fit = case.fit
+    raw = (icc, statistic, p) if clean is fit else intraclass_correlation(_plain(fit)[fit.active], groups[fit.active])
+    statistics: dict[str, Any] = dict(zip(("icc", "icc_statistic", "icc_p"), raw, strict=True))
+    statistics |= {"adjusted_icc": icc, "adjusted_icc_p": p, "clusters": len(sizes), "design_effect": ratio**2}
     verdict = partial(
         Verdict,
-        statistics={
-            "icc": icc,
-            "icc_statistic": statistic,
-            "icc_p": p,
-            "clusters": len(sizes),
-            "design_effect": ratio**2,
-        },
+        statistics=statistics,
         tables=lambda: {"robust_errors": error_table(model, root)},
         proposals=partial(_time_proposals if groups is model.dependence.time else _cluster_proposals, case),
     )
     seen = (
         f"intraclass correlation {fixed(icc, 2 if abs(icc) > 0.02 else 3)} in {count(len(sizes), 'group')}, {p_is(p)}"
     )
-    subject = f"Rows with the same {name} have related errors ({seen})"
+    subject = f"rows with the same {name} have related errors ({seen})"
     if model.spec.trials and not model.spec.cluster:
-        name, subject = "row", f"The proportions vary more than independent trials would ({seen})"
+        name, subject = "row", f"the proportions vary more than independent trials would ({seen})"
     if not (p < ALARM_P and ratio >= WARN_ERROR_RATIO) and (slopes_p := _related_scores(clean, groups)) < ALARM_P:
         against_hc3 = row_norms(covariance.clustered(clean, groups)) / row_norms(covariance.hc3(clean))
         p, ratio = slopes_p, float(against_hc3.max())
-        subject = f"The slopes differ between values of {name} ({p_is(p)})"
+        subject, statistics["slopes_p"] = f"the slopes differ between values of {name} ({p_is(p)})", p
+    subject = _said(case, subject)
     if p < ALARM_P and ratio >= WARN_ERROR_RATIO:
-        summary = f"{subject}. {effect_on_errors(model, root, 'Cluster-robust', len(sizes) - 1)}."
-        alarm = verdict(_alarm_status(ratio), summary, size=ratio)
-        if model.spec.covariance in (("newey_west",) if groups is model.dependence.time else ("cluster", "bootstrap")):
+        effect = effect_on_errors(model, root, "Cluster-robust", len(sizes) - 1)
+        alarm = verdict(_alarm_status(ratio), f"{subject}. {effect.text}.", size=ratio).with_statistics(
+            effect.statistics
+        )
+        # A fitted model's errors take a row of trials as one row.
+        by_row = model.spec.covariance == AS_FITTED and not model.spec.cluster
+        if ("time" if groups is model.dependence.time else "dispersion" if by_row else "clusters") in model.robust_to:
             rough = f", though roughly with only {len(sizes)} groups" if len(sizes) < FEW_CLUSTERS else ""
             return alarm.allowed_for(f"The standard errors reported here allow for this{rough}.")
         return alarm
@@ -249,23 +281,26 @@ def _within_groups(case: Case, groups: Array, name: str) -> Verdict:
         and special.fdtr(len(sizes) - 1, model.n - len(sizes), statistic / HARMFUL_ERROR_RATIO**2) > RULED_OUT_P
     ):
         return verdict(
-            "note", f"No clustering is detected ({seen}), but there are too few groups to rule it out.", undecided=True
+            "note",
+            _said(case, f"no clustering is detected ({seen}), but there are too few groups to rule it out."),
+            undecided=True,
         )
     if model.spec.trials and not model.spec.cluster:
-        return verdict("pass", f"The proportions vary no more than independent trials would ({seen}).")
-    return verdict("pass", f"Rows with the same {name} have unrelated errors ({seen}).")
+        return verdict("pass", _said(case, f"the proportions vary no more than independent trials would ({seen})."))
+    return verdict("pass", _said(case, f"rows with the same {name} have unrelated errors ({seen})."))
 
 
 def _repeated(case: Case) -> Verdict:
     model = case.model
     repeats = case.repeats
     repeated = len(repeats.rows)
-    statistics = {"repeated_rows": repeated}
+    statistics: dict[str, Any] = {"repeated_rows": repeated}
     unknowable = (
         "Whether rows are independent depends on how they were collected, which the data alone cannot show; "
         "name an order or a cluster column to test it."
     )
-    if repeats.are_copies and repeats.p < ALARM_P:
+    if repeats.are_copies:
+        statistics |= {"rows": model.n, "copies_p": repeats.p, "copies_error_change": repeats.error_ratio - 1}
         summary = f"{count(repeated, 'row')} of {model.n:,} repeat{'s' * (repeated == 1)} an earlier row exactly"
         if repeats.error_ratio < WARN_COPIES_RATIO:
             return Verdict(
@@ -288,7 +323,8 @@ def _repeated(case: Case) -> Verdict:
             ],
             size=repeats.error_ratio,
         )
-        return alarm.allowed_for("Clustered errors allow for copies.") if model.spec.covariance == "cluster" else alarm
+        by_cluster = "clusters" in model.robust_to and model.dependence.cluster is not None
+        return alarm.allowed_for("Clustered errors allow for copies.") if by_cluster else alarm
     return Verdict("skipped", unknowable, statistics=statistics)
 
 

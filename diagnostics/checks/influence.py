@@ -8,7 +8,7 @@ import pandas as pd
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.checks.base import Proposal, Verdict, skipped
+from diagnostics.checks.base import Clause, Proposal, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import changed_significance, shown
 from diagnostics.checks.deletions import Deletions
@@ -48,9 +48,10 @@ def examine(case: Case) -> Verdict:
         rest = group.rest if group is case.first_group and case.distinct is fit else fit.without(rows)
         shifts = slopes_only(fit, shifts_from(fit, rest) * shown(model))
         if shifts.max() > HARMFUL_SHIFT and rest.converged:
+            moved = _moved(case, rows, rest, shifts, group.p)
             alarm = verdict(
                 "fail" if shifts.max() >= FAIL_SHIFT else "warn",
-                _moved(case, rows, rest, shifts, group.p),
+                moved.text,
                 tuple(
                     dict.fromkeys(
                         model.design.term_of(int(c)) for c in np.argsort(-shifts) if shifts[c] > HARMFUL_SHIFT
@@ -58,7 +59,7 @@ def examine(case: Case) -> Verdict:
                 ),
                 proposals=partial(_proposals, case, rows),
                 size=float(shifts.max()),
-            )
+            ).with_statistics(moved.statistics)
             remaining = slopes_only(fit, (model.estimates.estimate - rest.coefficients) / rest.std_errors.clip(1e-300))
             if model.spec.estimator in ("huber", "lad") and (rest.is_exact or remaining.max() <= 1.5 * HARMFUL_SHIFT):
                 return alarm.allowed_for("The robust estimates reported here agree with that fit.")
@@ -73,7 +74,7 @@ def examine(case: Case) -> Verdict:
             f"(leverage {fixed(fit.leverage[positions].max())}): no other row can confirm or contradict it.",
             names,
             proposals=partial(_proposals, case, positions, robust=False),
-        )
+        ).with_statistics({"leverage": fit.leverage[positions].max()})
     top = int(moves.argmax())
     largest = f"{fixed(moves[top])} standard errors ({rows_named(model.sample.labels([top]))})"
     if moves[top] > HARMFUL_SHIFT:
@@ -86,7 +87,7 @@ def examine(case: Case) -> Verdict:
             "note",
             f"{capitalised(rows_named(model.sample.labels(group.rows), limit=3))} {agree(group.rows, 'lies', 'lie')} "
             f"far from the fit ({p_is(group.p)}), but no row moves a coefficient by more than {largest}.",
-        )
+        ).with_statistics({"adjusted_p": group.p})
     if alone := np.flatnonzero(fit.active & ~fit.free).tolist():
         return verdict(
             "note",
@@ -96,19 +97,28 @@ def examine(case: Case) -> Verdict:
     return verdict("pass", f"No row or small group of rows distorts the fit; the largest single effect is {largest}.")
 
 
-def _moved(case: Case, rows: Array, rest: Fit, shifts: Array, p: float) -> str:
+def _moved(case: Case, rows: Array, rest: Fit, shifts: Array, p: float) -> Clause:
+    """The grade takes the errors that are left without the rows. A reader has those of the table, so both are given."""
     model, fit, column = case.model, case.fit, int(shifts.argmax())
-    named = capitalised(rows_named(model.sample.labels(rows)))
-    amount = "more than 100" if shifts[column] > 100 else fixed(shifts[column], 1)
+    named, them = capitalised(rows_named(model.sample.labels(rows))), agree(rows, "that row", "them")
+    was, now, adjusted = fit.coefficients[column], rest.coefficients[column], shifts[column]
+    is_reported = np.isclose(model.estimates.estimate[column], was) and model.estimates.std_error[column] > 0
+    shift = abs(was - now) / (model.estimates.std_error if is_reported else fit.std_errors)[column]
+    amount = f"{fixed(shift, 1)} standard errors"
+    if not 0.8 < adjusted / shift < 1.25:
+        size = "over 100" if adjusted > 100 else fixed(adjusted, 1)
+        amount += f", or {size} with the classical errors adjusted for {them}"
     with np.errstate(divide="ignore", invalid="ignore"):
         before, after = (
             tails.two_sided_p(f.coefficients / f.std_errors * shown(model), f.df_inference) for f in (fit, rest)
         )
-    return (
+    change = changed_significance(model, before, after)
+    return Clause(
         f"{named} {agree(rows, 'disagrees', 'disagree')} with the other rows ({p_is(p)}) and "
-        f"{agree(rows, 'moves', 'together move')} the coefficient of {model.design.names[column]} by {amount} "
-        f"standard errors. Without {agree(rows, 'that row', 'them')} it is {number(rest.coefficients[column])} instead "
-        f"of {number(fit.coefficients[column])}{changed_significance(model, before, after)}."
+        f"{agree(rows, 'moves', 'together move')} the coefficient of {model.design.names[column]} by {amount}. "
+        f"Without {them} it is {number(now)} instead of {number(was)}{change.text}.",
+        {"adjusted_p": p, "shift": shift, "adjusted_shift": adjusted, "estimate": was, "estimate_without": now}
+        | dict(change.statistics),
     )
 
 
@@ -141,8 +151,9 @@ def _leading_rows(case: Case, named: Array, cook: Array, student: Array, moves: 
 def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposal]:
     model = case.model
     labels = model.sample.labels(rows)
-    table = model.sample.table.source or model.sample.table
+    table = model.sample.table.as_read
     by_label = table.frame.index.is_unique and all(type(label) in (int, str) for label in labels)
+    by_label = by_label and not table.hides_labels
     positions = np.unique(model.sample.positions[rows]).tolist()
     keyword, dropped = ("drop_rows", model.sample.labels(np.sort(rows))) if by_label else ("drop_positions", positions)
     advice = "report both fits" if robust else "claim no slope until more rows lie out there"

@@ -84,6 +84,7 @@ def examine(case: Case) -> Verdict:
         statistics={
             "size": strongest.size if strongest else np.nan,
             "adjusted_p": strongest.p if strongest else np.nan,
+            **(_in_the_summary(case, strongest) if strongest else {}),
             "reset_statistic": powers.statistic if powers.df else np.nan,
             "reset_p": powers.p,
         },
@@ -92,6 +93,18 @@ def examine(case: Case) -> Verdict:
         proposals=partial(_proposals, case, harmful),
         size=sum(bend.size**2 for bend in harmful),
     )
+
+
+def _in_the_summary(case: Case, bend: Bend) -> dict[str, float]:
+    """`size` is on the scale that is graded, and `shift` on that of the outcome."""
+    model = case.model
+    shift = bend.shift if model.family.has_scale or model.family.is_binary else np.expm1(min(bend.size, 20))
+    curves = {each.candidate.name for each in case.mean.bends.scan if each.candidate.axis}
+    return {"shift": shift, "term_p": _evidence(bend), "rows": case.fit.n, "continuous_predictors": len(curves)}
+
+
+def _evidence(bend: Bend) -> float:
+    return bend.test.p if bend.p > NOTE_P else min(bend.p, bend.test.p * bend.candidate.multiplicity)
 
 
 def _described(bend: Bend) -> str:
@@ -124,9 +137,7 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> Verdict:
         alone = [b.candidate.name for b in bends.scan if b.candidate.axis and b.p < ALARM_P and b.size >= HARMFUL_SIZE]
         if alone := [name for name in dict.fromkeys(alone) if name not in named]:
             also += f" Tested alone, {listing(alone, limit=3)} {agree(alone, 'bends', 'bend')} too."
-        evidence = p_is(min(strongest.p, strongest.test.p * strongest.candidate.multiplicity))
-        if strongest.p > NOTE_P:
-            evidence = f"{p_is(strongest.test.p)} for that term alone"
+        evidence = p_is(_evidence(strongest)) + " for that term alone" * (strongest.p > NOTE_P)
         summary = f"The model misses {_described(strongest)}: the fit is typically off by {_measured(case, strongest)}"
         # The largest of many estimates flatters, so a fail must hold at the lower end of its interval.
         at_least = strongest.size * (1 - 2 / np.sqrt(max(strongest.test.chi2, 4)))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -67,12 +68,21 @@ def examine(case: Case) -> Verdict:
     by_column = {
         name: int(mask.sum()) for name, mask in sorted(sample.missing.items(), key=lambda item: -item[1].sum())
     }
-    statistics = {"rows_lost": lost, "share_lost": lost / total, "by_column": by_column}
+    statistics: dict[str, Any] = {"rows_lost": lost, "share_lost": lost / total, "by_column": by_column, "rows": total}
     if earlier := sample.table.rows_lost_earlier:
         share = earlier / (total + earlier)
         summary = f"The fitted model dropped {count(earlier, 'incomplete row')} ({percent(share)})."
         advice = "Pass the data and the formula to compare them with the rest."
         return Verdict("note", f"{summary} {advice}", (), {"rows_lost": earlier, "share_lost": share})
+    if (inherited := sample.table.inherited).filled_in:
+        rows, share = inherited.rows_filled_in, inherited.rows_filled_in / total
+        gaps = listing((f"{name} ({lacking:,})" for name, lacking in inherited.filled_in.items()), limit=3)
+        summary = (
+            f"{rows:,} of {count(total, 'row')} ({percent(share)}) {agree(rows, 'lacks', 'lack')} {gaps}, which the "
+            "pipeline fills in. Validation repeats that, but standard errors take the filled values as known."
+        )
+        filled = {"rows_filled_in": rows, "share_filled_in": share, "by_column": dict(inherited.filled_in)}
+        return Verdict("note", summary, (), statistics | filled)
     if lost == 0:
         return Verdict("pass", f"All {count(total, 'row')} are complete in the columns used.", (), statistics)
     table = comparison(model)
@@ -97,13 +107,15 @@ def examine(case: Case) -> Verdict:
             else f"have {'higher' if size > 0 else 'lower'}"
         )
         slightly = "" if len(large) else ", which is slight"
-        evidence = p_is(tails.bonferroni(differing["p_value"].iloc[0], len(tested)))
+        statistics |= {"sd_difference": size, "adjusted_p": tails.bonferroni(differing["p_value"].iloc[0], len(tested))}
+        evidence = p_is(statistics["adjusted_p"])
         summary += f". They {how} {name} (by {fixed(abs(size))} SD, {evidence}){slightly}"
     elif len(tested):
         summary += "; they do not differ detectably from the rows used"
     share = recoverable / total
     if share >= WARN_SHARE or (share >= WARN_SHARE_IF_DIFFERENT and len(large)):
-        widened = percent(np.sqrt(1 + recoverable / model.n) - 1)
+        statistics["error_change"] = np.sqrt(1 + recoverable / model.n) - 1
+        widened = percent(statistics["error_change"])
         effect = "the rows used are not a random sample, and " if len(large) else ""
         summary += f", so {effect}standard errors are up to {widened} wider than with all rows."
         summary = summary.replace("used, so standard", "used, but standard").replace("slight, so", "slight, but")

@@ -151,6 +151,8 @@ def examine(case: Case) -> Verdict:
         statistics={
             "max_vif": max(vifs.values(), default=np.nan),
             "max_graded_vif": largest,
+            "error_inflation": np.sqrt(largest),
+            "terms_inflated": len(high),
             "condition_number": condition_indices(model).max(),
             "vif": vifs,
             "condition_indices": condition_indices(model).tolist(),
@@ -167,8 +169,8 @@ def examine(case: Case) -> Verdict:
         also = f" {count(len(high), 'term')} exceed a VIF of {WARN_VIF:.0f}." if len(high) > 2 else ""
         summary = (
             f"{together} move together, so their separate effects are poorly determined: the standard error of "
-            f"{worst.name} is {fixed(np.sqrt(largest), 1)} times what it would otherwise be (VIF {number(largest)})."
-            f"{also} {aliased}"
+            f"{worst.name} is {fixed(np.sqrt(largest), 1)} times what it would otherwise be "
+            f"({_vif_named(found, worst)}).{also} {aliased}"
         )
         alarm = verdict("fail" if largest >= FAIL_VIF else "warn", summary.strip(), tuple(t.name for t in high + lost))
         return (
@@ -180,15 +182,30 @@ def examine(case: Case) -> Verdict:
     if largest > NOTE_VIF:
         partners = listing(term.name for term in found.partners(worst))
         widened = fixed(np.sqrt(largest), 1)
-        summary = (
-            f"{worst.name} overlaps with {partners} (VIF {fixed(largest, 1)}): its standard error is {widened} times"
-        )
-        return verdict("note", f"{summary} what it would otherwise be, which the intervals allow for.")
-    structural = max(found.overall.values()) > NOTE_VIF
-    aside = ", leaving aside what terms share with their own powers and interactions" if structural else ""
+        summary = f"{worst.name} overlaps with {partners} ({_vif_named(found, worst)}): its standard error is {widened}"
+        return verdict("note", f"{summary} times what it would otherwise be, which the intervals allow for.")
+    how = dict.fromkeys(
+        each for term in found.terms if vifs[term.name] > largest + 0.05 for each in _allowances(found, term)
+    )
+    aside = f", adjusted for {listing(how)}" if how else ""
     return verdict(
         "pass", f"The terms can be told apart: the largest VIF is {fixed(largest, 1)} ({worst.name}){aside}."
     )
+
+
+def _allowances(found: Collinearity, term: Term) -> list[str]:
+    """Why a term's graded VIF is not the one that car::vif gives."""
+    kinds = {
+        "terms' own powers and interactions": bool(found.relatives(term)),
+        "the number of coefficients in a term": len(found.plain.columns[term]) > 1,
+        "the model's weights": found.weighted.vif(term) > 1.001 * found.plain.vif(term),
+    }
+    return [kind for kind, applies in kinds.items() if applies]
+
+
+def _vif_named(found: Collinearity, term: Term) -> str:
+    how = _allowances(found, term)
+    return f"VIF {number(found.graded[term])}{f', adjusted for {listing(how)}' if how else ''}"
 
 
 def _aliased(model: Model) -> str:

@@ -1,6 +1,5 @@
 """Normal errors: are the residuals close enough to normal for the intervals to hold?"""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -11,10 +10,11 @@ from scipy import special
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, Proposal, Verdict, skipped
+from diagnostics.checks.base import ALARM_P, NOTE_P, Clause, Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.transforms import outcome_transforms
 from diagnostics.model.fit import Fit
+from diagnostics.threads import quietly
 from diagnostics.wording import count, fixed, p_is, percent
 
 SHAPIRO_WILK_ROWS = 5000
@@ -57,7 +57,7 @@ class Shape:
 
         if not 3 <= len(self.z) <= SHAPIRO_WILK_ROWS:
             return np.nan, np.nan
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             statistic, p = shapiro(self.z)
         return float(statistic), float(p)
 
@@ -93,6 +93,10 @@ class Shape:
         return np.array([np.searchsorted(self.z, limits), len(self.z) - np.searchsorted(self.z, -limits)]) / len(self.z)
 
     @property
+    def coverage(self) -> float:
+        return float(1 - self.beyond[:, -1].sum())
+
+    @property
     def tail_error(self) -> float:
         return float(np.abs(self.beyond - _TAILS).max())
 
@@ -119,67 +123,61 @@ def _graded(case: Case) -> Verdict:
     if case.without_residuals:
         return skipped(case.without_residuals)
     raw = raw_shape(case.fit)
-    verdict = partial(
-        Verdict,
-        statistics={
-            "skewness": raw.skewness,
-            "excess_kurtosis": raw.excess_kurtosis,
-            **dict(zip(("shapiro_wilk_statistic", "shapiro_wilk_p"), raw.shapiro_wilk, strict=True)),
-            **dict(zip(("jarque_bera_statistic", "jarque_bera_p"), raw.jarque_bera(), strict=True)),
-            **dict(zip(("anderson_darling_statistic", "anderson_darling_p"), raw.anderson_darling, strict=True)),
-        },
-        tables=lambda: {"prediction_interval_coverage": _coverage(raw)},
-        proposals=partial(_proposals, case),
-    )
+    statistics = {
+        "skewness": raw.skewness,
+        "excess_kurtosis": raw.excess_kurtosis,
+        **dict(zip(("shapiro_wilk_statistic", "shapiro_wilk_p"), raw.shapiro_wilk, strict=True)),
+        **dict(zip(("jarque_bera_statistic", "jarque_bera_p"), raw.jarque_bera(), strict=True)),
+        **dict(zip(("anderson_darling_statistic", "anderson_darling_p"), raw.anderson_darling, strict=True)),
+        "coverage": raw.coverage,
+        "rows": case.fit.n,
+    }
     if not case.clean.is_usable or case.clean.df_resid < 3:
-        return verdict("skipped", "Apart from a curve or a few rows, the model fits exactly; no errors are left.")
-    spread, df = case.spread.by_row, case.fit.df_resid
+        summary = "Apart from a curve or a few rows, the model fits exactly; no errors are left."
+        return Verdict("skipped", summary, (), statistics, lambda: {"prediction_interval_coverage": _coverage(raw)})
+    spread, df, allowances = case.spread.by_row, case.fit.df_resid, case.allowances(spread=True)
     adjusted = case.clean is not case.fit or spread is not None
     shape = _shape(case.clean, spread) if adjusted or df < 10 * SMALL_SAMPLE else raw
     if case.clean.n < case.mean.flexed.n and _are_its_tail(case, shape, whole := _shape(case.mean.flexed, spread)):
-        shape = whole
-    looks = _described(shape)
+        shape, allowances = whole, [each for each in allowances if each != "discordant rows"]
+    said = partial(adjusted_for, allowances or ["leverage"] * (shape is not raw))
+    missed = _prediction_clause(shape)
+    statistics |= {"adjusted_skewness": shape.skewness, "adjusted_excess_kurtosis": shape.excess_kurtosis}
+    verdict = partial(
+        Verdict,
+        statistics={**statistics, "adjusted_p": shape.p, **missed.statistics},
+        tables=lambda: {"prediction_interval_coverage": _coverage(raw)},
+        proposals=partial(_proposals, case),
+    )
+    looks, rows = _described(shape), count(case.fit.n, "row")
     marked = abs(shape.skewness) >= MARKED_SKEWNESS or shape.excess_kurtosis >= MARKED_KURTOSIS
     small = df < SMALL_SAMPLE
     if shape.p < ALARM_P and ((small and marked) or (df >= TINY_SAMPLE and _tails_are_off(shape))):
         if small:
             summary = (
-                f"The residuals are {looks}, and {count(case.fit.n, 'row')} are too few for that to average out: "
-                f"p-values and intervals may be off, and {_prediction_clause(shape)}."
+                f"the residuals are {looks}, and {rows} are too few for that to average out: p-values and intervals "
+                f"may be off, and {missed.text}."
             )
         else:
-            summary = (
-                f"The residuals are {looks}. With {count(case.fit.n, 'row')} the coefficients' intervals hold, "
-                f"but {_prediction_clause(shape)}."
-            )
-        alarm = verdict("fail" if df < TINY_SAMPLE else "warn", summary, size=shape.tail_error)
-        if case.model.spec.covariance == "bootstrap":
+            summary = f"the residuals are {looks}: with {rows} the coefficients' intervals hold, but {missed.text}."
+        alarm = verdict("fail" if df < TINY_SAMPLE else "warn", said(summary), size=shape.tail_error)
+        if "shape" in case.model.robust_to:
             return alarm.allowed_for("The bootstrap intervals reported here do not assume normal errors.")
         return alarm
     if shape.p < NOTE_P:
         if small and marked:
-            return verdict(
-                "note", f"The residuals may be {looks}; the evidence is too weak to be sure.", undecided=True
-            )
-        covered = percent(1 - shape.beyond[:, -1].sum())
-        return verdict(
-            "note",
-            f"The residuals are {looks}, which does no harm with {count(case.fit.n, 'row')}: "
-            f"95% prediction intervals cover {covered}.",
-        )
+            summary = f"the residuals may be {looks}; the evidence is too weak to be sure."
+            return verdict("note", said(summary), undecided=True)
+        summary = f"the residuals are {looks}, which does no harm with {rows}."
+        return verdict("note", f"{said(summary)} As fitted, 95% prediction intervals cover {percent(raw.coverage)}.")
     if adjusted and raw.p < ALARM_P:
-        return verdict(
-            "note",
-            f"The residuals are not normal as they stand ({p_is(raw.p)}), but are once the curve, spread or rows "
-            f"named by other checks are allowed for ({p_is(shape.p)}).",
-        )
+        summary = f"The residuals are not normal as they stand ({p_is(raw.p)}). {said(f'they are ({p_is(shape.p)}).')}"
+        return verdict("note", summary)
     if df < TOO_FEW_TO_TELL:
-        summary = (
-            f"No departure is detected ({p_is(shape.p)}), but {count(case.fit.n, 'row')} are too few to rule one out."
-        )
-        return verdict("note", summary, undecided=True)
+        summary = f"no departure is detected ({p_is(shape.p)}), but {rows} are too few to rule one out."
+        return verdict("note", said(summary), undecided=True)
     moments = f"skewness {fixed(shape.skewness)}, excess kurtosis {fixed(shape.excess_kurtosis)}"
-    return verdict("pass", f"The residuals look normal ({moments}, {p_is(shape.p)}).")
+    return verdict("pass", said(f"the residuals look normal ({moments}, {p_is(shape.p)})."))
 
 
 def _are_its_tail(case: Case, rest: Shape, whole: Shape) -> bool:
@@ -209,12 +207,18 @@ def _described(shape: Shape) -> str:
     return f"{tails_are} (excess kurtosis {fixed(shape.excess_kurtosis, 1)}, {p_is(shape.p)})"
 
 
-def _prediction_clause(shape: Shape) -> str:
+def _prediction_clause(shape: Shape) -> Clause:
     level = int(np.abs(shape.beyond - _TAILS).max(axis=0).argmax())
     below, above = shape.beyond[:, level]
-    return (
+    return Clause(
         f"{percent(1 - 2 * _TAILS[level])} prediction intervals miss {percent(below)} of rows below and "
-        f"{percent(above)} above, instead of {percent(_TAILS[level])} on each side"
+        f"{percent(above)} above, instead of {percent(_TAILS[level])} on each side",
+        {
+            "worst_level": 1 - 2 * _TAILS[level],
+            "due_on_each_side": _TAILS[level],
+            "missed_below": below,
+            "missed_above": above,
+        },
     )
 
 

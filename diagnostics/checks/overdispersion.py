@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from diagnostics import tails
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, skipped
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import effect_on_errors, error_table
 from diagnostics.families.counts import Counts
@@ -53,42 +53,48 @@ def examine(case: Case) -> Verdict:
             "pearson_statistic": pearson * fit.df_resid,
             "pearson_p": tails.chi2_p(pearson * fit.df_resid, fit.df_resid),
             "graded_dispersion": ratio,
+            "adjusted_p": p,
+            "rows": fit.n,
             **fit.family.parameters(),
         },
         tables=lambda: {"robust_errors": error_table(model, robust())},
         proposals=partial(_proposals, case, ratio),
         size=abs(np.log(max(ratio, 1e-9))),
     )
-    seen = f"{number(ratio, 3)} times what the model expects ({p_is(p)})"
+    allowances = [each for each in case.allowances() if each != "overdispersion"]
+    allowances += ["the excess zeros"] * ("zero_share" in model.estimates.details)
+    seen = f"the variance of the counts is {number(ratio, 3)} times what the model expects ({p_is(p)})"
+    if number(ratio, 3) != number(pearson, 3):
+        seen = seen.replace("expects (", f"expects (Pearson dispersion {number(pearson, 3)} unadjusted; ")
+        allowances.append("the skew of small counts")
+    seen = adjusted_for(allowances, seen)
     large = not 1 / WARN_DISPERSION < ratio < WARN_DISPERSION
     if p < ALARM_P and large:
-        summary = f"The variance of the counts is {seen}. {effect_on_errors(model, robust(), 'Robust', np.inf)}."
-        alarm = verdict("fail" if ratio >= FAIL_DISPERSION else "warn", summary)
+        effect = effect_on_errors(model, robust(), "Robust", np.inf)
+        alarm = verdict("fail" if ratio >= FAIL_DISPERSION else "warn", f"{seen}. {effect.text}.")
+        alarm = alarm.with_statistics(effect.statistics)
         return (
             alarm
-            if model.spec.covariance == "classical"
+            if "dispersion" not in model.robust_to
             else alarm.allowed_for("The standard errors reported here allow for this.")
         )
     if p < NOTE_P:
         return verdict(
             "note",
-            (
-                f"The variance of the counts is {seen}; "
-                f"{'the evidence is too weak to be sure' if large else 'that is too close to matter'}."
-            ),
+            (f"{seen}; {'the evidence is too weak to be sure' if large else 'that is too close to matter'}."),
             undecided=bool(large),
         )
     if special.chdtr(df, max(ratio, 0) * df / HARMFUL_DISPERSION) > RULED_OUT_P:
         return verdict(
             "note",
-            f"The variance of the counts is {seen}, but {count(fit.n, 'row')} are too few to tell.",
+            f"{seen}, but {count(fit.n, 'row')} are too few to tell.",
             undecided=True,
         )
     theta = fit.family.parameters().get("theta")
     if theta is None:
-        return verdict("pass", f"The variance of the counts is {seen}.")
+        return verdict("pass", f"{seen}.")
     detail = f"theta = {fixed(theta)}" if np.isfinite(theta) else "it is no more than a Poisson model's"
-    return verdict("pass", f"The variance of the counts is {seen}; {detail}.")
+    return verdict("pass", f"{seen}; {detail}.")
 
 
 def _proposals(case: Case, ratio: float) -> Iterator[Proposal]:

@@ -10,7 +10,7 @@ from scipy import linalg, special
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, skipped
+from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.case import Case
 from diagnostics.design.encoding import Term
 from diagnostics.families.ordinal import boundaries
@@ -117,6 +117,10 @@ def examine(case: Case) -> Verdict:
     )
     worst = harmful[0] if harmful else min(tested, key=lambda term: tested[term][0].p)
     size = tested[worst][1]
+    column = max(
+        worst.columns, key=lambda c: np.nan_to_num(np.ptp(slopes.estimates[:, c]) * model.design.x[:, c].std())
+    )
+    cuts, own = boundaries(model.outcome), slopes.estimates[:, column]
     verdict = partial(
         Verdict,
         statistics={
@@ -124,20 +128,21 @@ def examine(case: Case) -> Verdict:
             "brant_df": int(table["df"].iloc[-1]),
             "brant_p": table["p_value"].iloc[-1],
             "size": size,
+            "lowest_slope": own.min(),
+            "highest_slope": own.max(),
+            "adjusted_p": p[worst],
+            "rows": model.n,
         },
         tables=lambda: {"brant": table, "slopes": slopes_by_boundary(model, as_fitted)},
         proposals=partial(_proposals, model, harmful),
         size=size,
     )
-    column = max(
-        worst.columns, key=lambda c: np.nan_to_num(np.ptp(slopes.estimates[:, c]) * model.design.x[:, c].std())
-    )
-    cuts, own = boundaries(model.outcome), slopes.estimates[:, column]
     ends = [
         f"{fixed(own[k]) if abs(own).max() > 0.1 else f'{own[k]:.2g}'} at {cuts[k]}"
         for k in sorted([own.argmin(), own.argmax()])
     ]
-    seen = f"The slope of {model.design.names[column]} is {' but '.join(ends)} ({p_is(p[worst])})"
+    seen = f"the slope of {model.design.names[column]} is {' but '.join(ends)} ({p_is(p[worst])})"
+    seen = adjusted_for(["the curves found"] * (slopes is not as_fitted), seen)
     if harmful:
         also = (
             f" The slopes of {listing((term.name for term in harmful[1:]), limit=3)} differ too." if harmful[1:] else ""

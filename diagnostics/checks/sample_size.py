@@ -95,9 +95,11 @@ def examine(case: Case) -> Verdict:
         statistics={
             "rows": model.n,
             **({"events": int(y.sum())} if model.family.is_binary else {}),
+            "units": int(units),
             "parameters": model.parameters,
             f"{'events' if model.family.is_binary else 'rows'}_per_parameter": each,
             "expected_shrinkage": shrinkage,
+            "expected_noise": 1 - shrinkage,
             "riley_rows_needed": int(needed),
             "sparse_levels": len(sparse),
         },

@@ -1,5 +1,7 @@
 """Separation: do the predictors tell some rows' outcomes with certainty, so that no finite estimate exists?"""
 
+from dataclasses import replace
+
 import numpy as np
 
 from diagnostics.checks.base import FIRTH, RIDGE, Verdict
@@ -53,10 +55,11 @@ def examine(case: Case) -> Verdict:
         {
             "kind": "complete" if separation.complete else "quasi-complete",
             "separated_rows": rows,
+            "other_rows": model.n - rows,
             "infinite": infinite,
             "classes": list(separation.classes),
         },
-        proposals=lambda: [FIRTH if "firth" in model.family.estimators else RIDGE],
+        proposals=lambda: [FIRTH, replace(RIDGE, last_resort=True)] if "firth" in model.family.estimators else [RIDGE],
     )
     return alarm if model.diverged else alarm.allowed_for("The penalised estimates reported here are finite.")
 

@@ -9,10 +9,11 @@ from scipy import special
 
 from diagnostics import tails
 from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, Proposal, Verdict, skipped
+from diagnostics.checks.base import ALARM_P, NOTE_P, Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.case import Case
 from diagnostics.families.counts import Counts
 from diagnostics.model.fit import Fit
+from diagnostics.model.zero_inflated import gain_from_inflation
 from diagnostics.wording import agree, count, p_is, percent
 
 # The excess, as a share of all rows.
@@ -70,16 +71,26 @@ def examine(case: Case) -> Verdict:
         statistics={
             "zeros": int(np.sum(fit.y[fit.active] == 0)),
             "expected_zeros": as_fitted,
+            "adjusted_zeros": zeros,
+            "adjusted_expected_zeros": expected,
             "excess": excess,
+            "rows": fit.n,
             "p_value": p,
         },
         proposals=partial(_proposals, case),
         size=abs(excess),
     )
-    allowing = ", allowing for overdispersion," if abs(expected - as_fitted) > 0.005 * fit.n else ""
     have = f"{count(zeros, 'row')} {agree(zeros, 'is', 'are')} zero"
-    seen = f"{have} where the model{allowing} expects {expected:,.0f} ({p_is(p)})"
+    seen = adjusted_for(case.allowances(), f"{have} where the model expects {expected:,.0f} ({p_is(p)})")
     if p < ALARM_P and excess >= WARN_EXCESS:
+        # The share cannot be negative, which halves the chance of any gain.
+        inflation_p = tails.chi2_p(gain_from_inflation(clean), 1) / 2 if clean.intercept else 0.0
+        if inflation_p >= NOTE_P:
+            summary = (
+                f"{seen}, but a model in which a share of the rows is always zero fits no better "
+                f"({p_is(inflation_p)}). Look for a missing predictor, or for groups of related rows."
+            )
+            return verdict("note", summary).with_statistics({"inflation_p": inflation_p})
         summary = (
             f"{seen}: an excess of {percent(excess)} of the rows, which suggests that some could never be above zero."
         )
@@ -101,7 +112,11 @@ def examine(case: Case) -> Verdict:
 
 def _proposals(case: Case) -> Iterator[Proposal]:
     text = "Fit a zero-inflated {} model, in which a share of the rows is always zero."
-    changes = {"estimator": "zero_inflated", "covariance": "classical"}
+    changes = {"estimator": "zero_inflated"}
+    if case.model.spec.covariance in ("classical", "HC3", "bootstrap"):
+        changes["covariance"] = (
+            "cluster" if "clusters" in case.model.robust_to and case.model.spec.cluster else "classical"
+        )
     if not case.model.family.extra_parameters:
         yield Proposal("zero-inflated Poisson model", text.format("Poisson"), changes)
     changes = {**changes, "family": "negative_binomial"}

@@ -2,8 +2,8 @@
 
 import atexit
 import gc
+import os
 import shlex
-import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any
 
 import click
 
+from diagnostics import leftovers
 from diagnostics.cli import options
 from diagnostics.errors import DiagnosticsError
 from diagnostics.version import VERSION
@@ -26,10 +27,10 @@ class Commands(click.Group):
         try:
             with progress.shown():
                 return super().invoke(context)
-        except (DiagnosticsError, MemoryError) as error:
-            message = (
-                str(error) if isinstance(error, DiagnosticsError) else "There is not enough memory for these data."
-            )
+        except BrokenPipeError:
+            raise
+        except (DiagnosticsError, MemoryError, OSError) as error:
+            message = "There is not enough memory for these data." if isinstance(error, MemoryError) else str(error)
             click.echo("Error: " + "\n".join(map(printable, message.split("\n"))), err=True)
             context.exit(MENDABLE)
         except KeyboardInterrupt:
@@ -68,13 +69,14 @@ def check(data: str, as_json: bool, fail_on: str | None, **keywords: Any) -> Non
 @click.argument("data")
 @options.what_is_modelled
 @options.outputs
+@options.force
 @options.appearance
 @options.listed("--sections", metavar="NAMES", help="The report's sections, in order.")
 @click.option("--challengers", is_flag=True, help="Add a section on other learners.")
 @options.validation
 @options.model
 @options.reading
-def report(data: str, formats: list[str] | None, output: str, **keywords: Any) -> None:
+def report(data: str, formats: list[str] | None, output: str, force: bool, **keywords: Any) -> None:
     """Write a report on a model for DATA, with its JSON."""
     from diagnostics.jobs import Job
     from diagnostics.report import output_paths, write
@@ -83,7 +85,7 @@ def report(data: str, formats: list[str] | None, output: str, **keywords: Any) -
     paths, job = output_paths(Path(output), data, formats), Job.of(data, keywords)
     result = job.result()
     say(f"{what_was_modelled(result._model)} {overall_verdict(result)}")
-    write(lambda: job.document(result), paths, job.inputs, job.template)
+    write(lambda: job.document(result), paths, job.inputs, job.template, force)
     for path in paths.values():
         click.echo(printable(str(path)))
 
@@ -94,10 +96,17 @@ def report(data: str, formats: list[str] | None, output: str, **keywords: Any) -
 @click.option("--json", "as_json", is_flag=True, help="Print the comparison as JSON.")
 @options.listed("--to", "formats", metavar="FORMATS", help="Also write a report: html, pdf, docx, qmd.")
 @click.option("-o", "--output", default=".", metavar="FOLDER", help="Where to write it.  [default: here]")
+@options.force
 @options.model
 @options.reading
 def compare(
-    data: str, formulas: tuple[str, ...], as_json: bool, formats: list[str] | None, output: str, **keywords: Any
+    data: str,
+    formulas: tuple[str, ...],
+    as_json: bool,
+    formats: list[str] | None,
+    output: str,
+    force: bool,
+    **keywords: Any,
 ) -> None:
     """Compare models for DATA on the same rows."""
     from diagnostics import comparison
@@ -112,7 +121,7 @@ def compare(
         from diagnostics.report.choice_sections import compose_comparison
 
         paths = output_paths(Path(output), data, formats, "-comparison")
-        write(lambda: compose_comparison(compared), paths, [data])
+        write(lambda: compose_comparison(compared), paths, [data], force=force)
         say(f"Wrote {', '.join(map(str, paths.values()))}.")
 
 
@@ -127,11 +136,12 @@ def predict(data: str, new: str, level: float, **keywords: Any) -> None:
     """Fit a model to DATA, and print its predictions for the rows of NEW as CSV."""
     from diagnostics.api import diagnose
     from diagnostics.views.headlines import what_was_modelled
+    from diagnostics.views.spreadsheet import as_csv
 
     keywords["checks"] = []
     result = diagnose(data, **keywords)
     say(what_was_modelled(result._model))
-    click.echo(result.predict(new, level).to_csv(lineterminator="\n"), nl=False)
+    click.echo(as_csv(result.predict(new, level)), nl=False)
 
 
 @commands.command()
@@ -144,7 +154,7 @@ def predict(data: str, new: str, level: float, **keywords: Any) -> None:
 @click.option("--by", metavar="COLUMN", help="One report for each of its values.")
 @click.option("--jobs", type=click.IntRange(1), help="Reports made at once.  [default: one for each core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Of a Dask cluster to run on.")
-@click.option("--force", is_flag=True, help="Redo reports that are up to date.")
+@click.option("--force", is_flag=True, help="Redo every report, and replace files that are not ours or were edited.")
 @options.model
 @options.reading
 def build(
@@ -199,12 +209,14 @@ def quarto(arguments: tuple[str, ...]) -> None:
     from diagnostics.report.quarto import find_quarto
 
     found = find_quarto()
+    if os.name == "posix":
+        # In this process's place, Quarto gets any signal itself.
+        os.execve(found.executable, [found.executable, *arguments], found.environment())
     sys.exit(subprocess.run([found.executable, *arguments], env=found.environment()).returncode)
 
 
 def main() -> None:
-    # Leaving by an exception lets a render stop Quarto and remove its scratch folder.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    leftovers.stop_on_signals()
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # The libraries make a million long-lived objects as they load; searching those for cycles takes a tenth of a run.

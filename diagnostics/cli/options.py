@@ -37,6 +37,7 @@ what_is_modelled = group(
 model = group(
     listed("--exclude", help="Columns to leave out."),
     listed("--categorical", help="Columns of numbers that are categories."),
+    listed("--numeric", help="Columns with value labels that are scales of numbers."),
     click.option("--family", metavar="NAME", help="By default, the one that the outcome calls for."),
     click.option("--event", metavar="LABEL", help="The class that a logistic model predicts."),
     click.option("--reference", metavar="LABEL", help="The class that a multinomial model compares with."),
@@ -52,7 +53,7 @@ model = group(
     click.option("--order", metavar="COLUMN", help="The time order of the rows."),
     listed("--checks", metavar="IDS", help="Run only these checks."),
     click.option("--seed", type=int, help="For folds and resamples.  [default: 0]"),
-    click.option("--covariance", type=click.Choice(CHOICES["covariance"]), help="The kind of standard errors."),
+    click.option("--covariance", type=click.Choice(CHOICES["covariance"][:-1]), help="The kind of standard errors."),
     click.option("--estimator", type=click.Choice(CHOICES["estimator"]), help="By default, maximum likelihood."),
     click.option("--missing", type=click.Choice(CHOICES["missing"]), help="What to do with incomplete rows."),
     click.option(
@@ -61,6 +62,7 @@ model = group(
     click.option("--select", type=click.Choice(CHOICES["select"]), help="Select terms stepwise by this criterion."),
     click.option("--direction", type=click.Choice(CHOICES["direction"]), help="Of the selection.  [default: both]"),
     listed("--drop-rows", metavar="ROWS", help="Rows to leave out, as the findings name them."),
+    click.option("--row-labels", is_flag=True, default=None, help="Let a report name rows by their labels."),
 )
 reading = group(
     click.option("--sep", metavar="CHARACTER", help="The field separator; also 'tab' or 'space'."),
@@ -69,14 +71,16 @@ reading = group(
     click.option("--sheet", metavar="NAME", help="The sheet's name, or its number from 1."),
     click.option("--header", type=int, metavar="LINE", help="The line with the column names; 0 for none."),
     listed("--names", help="Names for the columns."),
-    listed("--skip-lines", metavar="LINES", help="Lines to pass over."),
-    listed("--na", metavar="VALUES", help="Values that mean missing."),
+    listed("--skip-lines", metavar="LINES", help="Lines to pass over, such as 2,14-18."),
+    listed("--na", metavar="VALUES", help="Values that mean missing; COLUMN=VALUE for one column."),
+    click.option("--totals", type=click.Choice(["skip", "keep"]), help="A row that sums the others.  [default: skip]"),
     click.option("--dayfirst/--monthfirst", default=None, help="How to read dates such as 01/02/2024."),
 )
 outputs = group(
     listed("--to", "formats", metavar="FORMATS", help="html, pdf, docx, qmd.  [default: html]"),
     click.option("-o", "--output", default=".", metavar="FOLDER", help="Where to write.  [default: here]"),
 )
+force = click.option("--force", is_flag=True, help="Replace files of those names that are not ours, or were edited.")
 appearance = group(
     click.option("--title", help="The report's title."),
     click.option("--author", help="The report's author."),

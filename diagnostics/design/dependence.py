@@ -1,6 +1,7 @@
 """How rows are related: in clusters, in time, or both."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
@@ -23,6 +24,12 @@ class Dependence:
     cluster: Array | None = None
     time: Array | None = None
     """The rank of each row's time; rows at the same time share one."""
+    crossed: Array | None = None
+    """A second kind of cluster."""
+    trials: Array | None = None
+    """For single trials, the user's row that each belongs to."""
+    copies: Array | None = None
+    """Where rows were copied, a code that copies share."""
 
     @classmethod
     def of(cls, cluster: pd.Series | None, order: pd.Series | None) -> "Dependence":
@@ -32,7 +39,11 @@ class Dependence:
         return cls(codes, None if order is None else _time_ranks(order))
 
     def take(self, rows: Array) -> "Dependence":
-        return Dependence(*(None if codes is None else codes[rows] for codes in (self.cluster, self.time)))
+        return self._each(lambda codes: codes[rows])
+
+    def _each(self, change: Callable[[Array], Array]) -> "Dependence":
+        every = (getattr(self, field.name) for field in fields(self))
+        return Dependence(*(None if codes is None else change(codes) for codes in every))
 
     def clusters_for(self, option: str) -> Array:
         if self.cluster is None:
@@ -45,14 +56,13 @@ class Dependence:
         return self.time
 
     def renumbered(self) -> "Dependence":
-        both = (self.cluster, self.time)
-        return Dependence(*(None if codes is None else np.unique(codes, return_inverse=True)[1] for codes in both))
+        return self._each(lambda codes: np.unique(codes, return_inverse=True)[1])
 
     @cached_property
     def blocks(self) -> Array | None:
-        """Groups of rows that are nearly independent of each other: the clusters, or stretches of time."""
+        """Groups of rows that are nearly independent of each other: clusters, stretches of time, or copies."""
         if self.cluster is not None or self.time is None:
-            return self.cluster
+            return self.copies if self.cluster is None else self.cluster
         return self.time // max(1, int(np.sqrt(self.time.max() + 1) / 1.5))
 
     def design_effect(self, scores: Array) -> float:

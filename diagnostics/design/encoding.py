@@ -51,24 +51,32 @@ class Encoding:
         """A copy that keeps its levels and will place its spline knots afresh."""
         return replace(self, _states={key: state for key, state in self._states.items() if "knots" not in state})
 
-    def value(self, factor: Factor, frame: pd.DataFrame) -> Value:
-        """One factor on rows without missing values. Unseen levels get the code −1."""
+    def unchecked(self, factor: Factor, frame: pd.DataFrame, held: Mapping[Factor, Labels] | None = None) -> Value:
+        """One factor on rows without missing values. Unseen levels get the code −1, and undefined values are NaN."""
         columns = {
             name: frame[list(self.blocks[name])].to_numpy(dtype=float)
             if name in self.blocks
-            else column_value(frame[name], name in self.categorical and factor.is_column)
+            else column_value(frame[name], self._wants_labels(factor, name))
             for name in factor.variables
         }
-        value = evaluate(factor, columns, self._states)
+        value = evaluate(factor, columns, self._states, held)
         if isinstance(value, Labels):
             levels = self._levels.setdefault(factor, value.levels)
             return value if levels == value.levels else value.recoded(levels)
-        if not np.isfinite(value).all():
+        return value
+
+    def value(self, factor: Factor, frame: pd.DataFrame) -> Value:
+        value = self.unchecked(factor, frame)
+        if not isinstance(value, Labels) and not np.isfinite(value).all():
             bad = ~np.isfinite(value.reshape(len(frame), -1)).all(axis=1)
             problem = "is infinite" if factor.is_column else "is undefined or infinite"
             advice = " A logarithm needs values above zero." if "log" in factor.code and not factor.is_column else ""
             raise DiagnosticsError(f"{quoted(factor.name)} {problem} in {rows_named(frame.index[bad])}.{advice}")
         return value
+
+    def _wants_labels(self, factor: Factor, name: str) -> bool:
+        ways = {way for column, way in factor.uses if column == name}
+        return ways == {"labels"} or (ways == {"plain"} and name in self.categorical)
 
     def values(self, frame: pd.DataFrame) -> dict[Factor, Value]:
         return {factor: self.value(factor, frame) for factor in self.formula.factors}
@@ -123,17 +131,23 @@ class Encoding:
         return np.array(found).T
 
     def _codings(self, values: Mapping[Factor, Value]) -> list[Coding]:
-        """R's rule: a factor needs all its levels in a term only if the rest of that term is not in the model."""
+        """R's rule: a factor needs all its levels in a term only if no earlier term holds the rest of that term."""
         if self._coded is None:
-            present = {frozenset(product) for product in self.formula.terms}
-            present |= {frozenset([product[0].straight_part]) for product in self.formula.terms if len(product) == 1}
-            if self.formula.intercept:
-                present.add(frozenset())
-            self._coded = []
+            self._coded, earlier = [], set[frozenset[Factor]]()
+            # Without an intercept, the first factor of all takes its place.
+            has_constant = self.formula.intercept
             for product in self.formula.terms:
-                self._coded.append((product, [(each, frozenset(product) - {each} not in present) for each in product]))
-                if len(product) == 1 and isinstance(values[product[0]], Labels):
-                    present.add(frozenset())
+                coding = []
+                for each in product:
+                    rest, full = frozenset(product) - {each}, False
+                    if isinstance(values[each], Labels):
+                        known = not rest or rest in earlier or any(rest < other for other in earlier)
+                        full, has_constant = not (known and has_constant), True
+                    coding.append((each, full))
+                self._coded.append((product, coding))
+                earlier.add(frozenset(product))
+                if len(product) == 1:
+                    earlier.add(frozenset([product[0].straight_part]))
         return self._coded
 
     def _suffixes(self, factor: Factor, value: Value, full: bool) -> list[str]:

@@ -4,6 +4,7 @@ import ast
 import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from diagnostics.arrays import Array
-from diagnostics.design.formula import Factor
+from diagnostics.design.formula import AS_LABELS, Factor
 from diagnostics.design.splines import curved_columns, place_knots
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.table import is_dates, is_labels
@@ -33,7 +34,9 @@ class Labels:
         if isinstance(values, Labels):
             return values
         codes, levels = pd.factorize(values, sort=True)
-        return cls(codes, tuple(label(level) for level in levels.tolist()))
+        # A float32 would otherwise be spelt with the digits of the nearest float64.
+        each = map(float, np.asarray(levels).astype(str)) if levels.dtype == np.float32 else levels.tolist()
+        return cls(codes, tuple(map(label, each)))
 
     def recoded(self, levels: tuple[str, ...]) -> "Labels":
         """The same values coded by `levels`; −1 marks one that is not among them."""
@@ -44,9 +47,20 @@ class Labels:
         return self.codes == self.code_of(level)
 
     def code_of(self, level: object) -> int:
-        if label(level) not in self.levels:
+        """A number also finds the one level that is that number, however it is written."""
+        if label(level) in self.levels:
+            return self.levels.index(label(level))
+        same = [k for k, each in enumerate(self.levels) if same_number(each, label(level))]
+        if len(same) != 1:
             raise unknown("level", label(level), self.levels)
-        return self.levels.index(label(level))
+        return same[0]
+
+
+def same_number(first: str, second: str) -> bool:
+    try:
+        return Decimal(first) == Decimal(second)
+    except ArithmeticError:
+        return False
 
 
 Value = Array | Labels
@@ -86,11 +100,14 @@ def _poly(state: State, values: Array, degree: int = 1, raw: bool = False) -> Ar
     return np.asarray(poly(values, degree=int(degree), raw=raw, _state=state.setdefault("poly", {})))
 
 
-def _bs(state: State, values: Array, df: int = 3, degree: int = 3) -> Array:
+def _bs(state: State, values: Array, df: int | None = None, degree: int = 3, knots: Any = None) -> Array:
     from formulaic.transforms import basis_spline
 
-    _require_size(df, 1, "df")
-    columns = basis_spline(values, df=int(df), degree=int(degree), extrapolation="extend", _state=state)
+    _require_size(degree, 1, "degree")
+    if knots is None:
+        _require_size(df := degree if df is None else df, int(degree), "df")
+    inner = {"df": int(df or 0)} if knots is None else {"knots": sorted(np.ravel(knots))}
+    columns = basis_spline(values, **inner, degree=int(degree), extrapolation="extend", _state=state)
     return np.column_stack(list(columns.values()))
 
 
@@ -116,8 +133,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
 } | {"boxcox": lambda values, power: special.boxcox(values, power)}
 _STATEFUL: dict[str, Callable[..., Any]] = {"center": _center, "scale": _scale, "poly": _poly, "bs": _bs, "rcs": _rcs}
-_CATEGORICAL = ("C", "factor")
-FUNCTIONS = ("I", *_CATEGORICAL, *_ELEMENTWISE, *_STATEFUL)
+FUNCTIONS = ("I", *AS_LABELS, *_ELEMENTWISE, *_STATEFUL)
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -146,13 +162,20 @@ def column_value(values: pd.Series, categorical: bool = False) -> Value:
     return values.to_numpy(dtype=float)
 
 
-def evaluate(factor: Factor, columns: Mapping[str, Value], states: dict[str, State]) -> Value:
-    """The factor's values. What a function learns (a mean, knots) is kept in `states` and reused on later calls."""
+def evaluate(
+    factor: Factor, columns: Mapping[str, Value], states: dict[str, State], held: Mapping[Factor, Labels] | None = None
+) -> Value:
+    """The factor's values. What a function learns (a mean, knots) is kept in `states` and reused on later calls.
+
+    `held` gives the outcome of comparisons that are not to be made afresh.
+    """
 
     def numeric(node: ast.expr) -> Any:
         value = visit(node)
         if isinstance(value, Labels) and set(value.levels) <= {"False", "True"}:
             return np.array([level == "True" for level in value.levels], dtype=float)[value.codes]
+        if np.ndim(value) > 1:
+            raise ValueError(f"{ast.unparse(node)} has several columns")
         if isinstance(value, Labels | str | list):
             raise ValueError(f"{ast.unparse(node)} does not hold numbers")
         return value
@@ -161,12 +184,14 @@ def evaluate(factor: Factor, columns: Mapping[str, Value], states: dict[str, Sta
         match node:
             case ast.Name(name):
                 return columns[name]
+            case ast.Compare() if held and Factor.of(node) in held:
+                return held[Factor.of(node)]
             case ast.Constant(str() | bool() as constant):
                 return constant
             case ast.Constant(int() | float() as constant):
                 # A float overflows to infinity at once, where 9**9**9 in integers would never finish.
                 return np.float64(constant)
-            case ast.List(items):
+            case ast.List(items) | ast.Call(ast.Name("c"), items, []):
                 return [numeric(item) for item in items]
             case ast.UnaryOp(op, operand) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](numeric(operand))
@@ -174,35 +199,52 @@ def evaluate(factor: Factor, columns: Mapping[str, Value], states: dict[str, Sta
                 return _OPERATORS[type(op)](numeric(left), numeric(right))
             case ast.Compare(left, [ast.Eq() | ast.NotEq() as op], [ast.Constant(str() as level)]):
                 labels = Labels.of(visit(left))
-                if states.setdefault(ast.unparse(node), {}).setdefault("checked", labels) is labels:
-                    labels.code_of(level)
-                return Labels.of((labels.recoded((level,)).codes == 0) == isinstance(op, ast.Eq))
+                if "level" not in (state := states.setdefault(ast.unparse(node), {})):
+                    state["level"] = labels.levels[labels.code_of(level)]
+                return Labels.of((labels.recoded((state["level"],)).codes == 0) == isinstance(op, ast.Eq))
             case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
                 return Labels.of(_OPERATORS[type(op)](numeric(left), numeric(right)))
+            case ast.Call(ast.Name("Surv")):
+                raise DiagnosticsError("Survival models are not handled.")
+            case ast.Call(ast.Name(function)) if function not in FUNCTIONS:
+                raise unknown("formula function", function, FUNCTIONS)
             case ast.Call(ast.Name(function), [first, *rest], keywords):
-                options = {str(keyword.arg): visit(keyword.value) for keyword in keywords}
-                return call(function, first, [visit(item) for item in rest], options, ast.unparse(node))
-            case ast.Call(ast.Name("Treatment"), [], keywords):
-                return visit(keywords[0].value) if keywords else None
+                read = level_in if function in AS_LABELS else setting_in
+                options = {str(keyword.arg): read(keyword.value) for keyword in keywords}
+                return call(function, first, [read(item) for item in rest], options, ast.unparse(node))
         raise ValueError(f"{ast.unparse(node)} is not something that a formula can hold")
 
+    def level_in(node: ast.expr) -> object:
+        """As it was typed, since a float would round a long code."""
+        match node:
+            case ast.Call(ast.Name("Treatment"), [inner], []) | ast.Call(
+                ast.Name("Treatment"), [], [ast.keyword(_, inner)]
+            ):
+                return level_in(inner)
+            case ast.Call(ast.Name("Treatment"), [], []):
+                return None
+        return ast.literal_eval(node) if isinstance(node, ast.Constant | ast.UnaryOp) else visit(node)
+
+    def setting_in(node: ast.expr) -> Any:
+        if Factor.of(node).variables:
+            raise ValueError("only its first argument can be a column")
+        return visit(node)
+
     def call(function: str, first: ast.expr, rest: list[Any], options: dict[str, Any], key: str) -> Any:
-        if function in ("I", "Treatment") and not rest and not options:
+        if function == "I" and not rest and not options:
             return visit(first)
-        if function in _CATEGORICAL:
+        if function in AS_LABELS:
             return _categorical(states.setdefault(key, {}), visit(first), *rest, **options)
         if function in _STATEFUL:
             return _STATEFUL[function](states.setdefault(key, {}), numeric(first), *rest, **options)
         if function in _ELEMENTWISE:
             return _ELEMENTWISE[function](numeric(first), *rest, **options)
-        if function == "Surv":
-            raise DiagnosticsError("Survival models are not handled.")
-        raise unknown("formula function", function, FUNCTIONS)
+        raise TypeError
 
     try:
         with np.errstate(all="ignore"):
             value = visit(factor.node)
-    except (TypeError, ValueError, AttributeError, OverflowError) as error:
+    except (TypeError, ValueError, AttributeError, OverflowError, IndexError, RecursionError) as error:
         reason = error if isinstance(error, ValueError) else "its arguments are not the ones that it takes"
         raise DiagnosticsError(f"{factor.code} cannot be computed: {reason}.") from None
     if not factor.variables or not isinstance(value, Labels | np.ndarray):

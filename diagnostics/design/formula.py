@@ -1,14 +1,17 @@
-"""Formulas as data. formulaic does the term algebra and never sees a column name; nothing is evaluated here."""
+"""Formulas as data. Python's parser never sees a column name, and nothing is evaluated here."""
 
 import ast
 import copy
 import keyword
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from diagnostics.design.algebra import Terms, pieces
 from diagnostics.errors import DiagnosticsError
+from diagnostics.threads import quietly
+from diagnostics.wording import printable
 
 _TOKEN = re.compile(
     r"""Q\(\s*(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)')\s*\)
@@ -16,20 +19,25 @@ _TOKEN = re.compile(
       | (?P<literal>"(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|%in%|(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)
       | (?P<name>[^\W\d][\w.]*)(?P<syntax>\s*(?:\(|=(?!=)))?
       | (?P<dot>\.)
-      | (?P<caret>\^)
+      | (?P<sign>[{}^])
       | (?P<space>\s+)""",
     re.VERBOSE | re.DOTALL,
 )
 _CONSTANTS = {"True": "True", "False": "False", "TRUE": "True", "FALSE": "False"}
-# formulaic would fit x alone for `x**2`, and say nothing.
-_BARE_POWER = re.compile(r"(?:v\d+|\w+\([^()]*\))\s*\*\*")
+_SIGNS = {"^": "**", "{": " I(", "}": ")"}
+_ESCAPE = re.compile(r"\\(?:([`\\])|[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
+AS_LABELS = ("C", "factor")
 
 
 def quote(column: str) -> str:
-    """A column's name as it is written in a formula."""
+    """A column's name as it is written in a formula: on one line, so that it can be printed and typed again."""
     if re.fullmatch(r"[^\W\d]\w*", column) and not keyword.iskeyword(column) and column not in _CONSTANTS:
         return column
-    return "`" + re.sub(r"([`\\])", r"\\\1", column) + "`"
+    return "`" + printable(re.sub(r"([`\\])", r"\\\1", column)) + "`"
+
+
+def _unquoted(text: str) -> str:
+    return _ESCAPE.sub(lambda found: found[1] or found[0].encode().decode("unicode_escape"), text)
 
 
 @dataclass(frozen=True)
@@ -66,9 +74,18 @@ class Factor:
     def straight_part(self) -> "Factor":
         """For a curve such as rcs(x, 5), the straight line that it contains."""
         match self.node:
-            case ast.Call(ast.Name("rcs" | "poly" | "bs" | "C"), [inner, *_]):
+            case ast.Call(ast.Name("rcs" | "poly" | "bs" | "C" | "factor"), [inner, *_]):
                 return Factor.of(inner)
         return self
+
+    @cached_property
+    def uses(self) -> frozenset[tuple[str, str]]:
+        """Each column with how it is used: as it is ('plain'), as 'labels', in a 'step', or in a 'smooth' function."""
+        return frozenset(_uses(self.node, "plain"))
+
+    @property
+    def comparisons(self) -> list["Factor"]:
+        return [Factor.of(node) for node in ast.walk(self.node) if isinstance(node, ast.Compare)]
 
     def inside(self, function: str, *arguments: float) -> "Factor":
         return Factor.of(ast.Call(ast.Name(function), [self.node, *map(ast.Constant, arguments)], []))
@@ -109,11 +126,31 @@ class Formula:
     def variables(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys([*self.response.variables, *self.predictors, *self.offset_variables]))
 
+    def used_as(self, *ways: str) -> set[str]:
+        """The columns that some part of the formula uses in one of these ways."""
+        factors = (self.response, *self.factors, *filter(None, [self.offset]))
+        return {name for factor in factors for name, way in factor.uses if way in ways}
+
     def with_terms(self, terms: Iterable[Product]) -> "Formula":
         return replace(self, terms=tuple(dict.fromkeys(terms)))
 
     def with_response(self, response: Factor) -> "Formula":
         return replace(self, response=response)
+
+
+def _uses(node: ast.AST, way: str) -> Iterator[tuple[str, str]]:
+    match node:
+        case ast.Name(name):
+            yield name, way
+        case ast.Compare(ast.Name(name), _, [ast.Constant(str())]):
+            yield name, "labels"
+        case ast.Call(ast.Name(function), [ast.Name(name), *_]) if function in AS_LABELS:
+            yield name, "labels"
+        case ast.Call(ast.Name(function), [first, *_]):
+            yield from _uses(first, "step" if way == "step" or function in AS_LABELS else "smooth")
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from _uses(child, "step" if way == "step" or isinstance(node, ast.Compare) else "smooth")
 
 
 def _column_nodes(node: ast.expr) -> list[ast.Name]:
@@ -123,12 +160,11 @@ def _column_nodes(node: ast.expr) -> list[ast.Name]:
 
 def parse(text: str, other_columns: Callable[[Sequence[str]], Sequence[str]] = lambda _: ()) -> Formula:
     """Reads an R-style formula. `other_columns(response columns)` supplies what `.` stands for."""
-    import formulaic
-
     if not isinstance(text, str) or "~" not in text:
         raise DiagnosticsError(f"A formula looks like 'y ~ x + z'; got {text!r}. For one column, use `target`.")
     columns: dict[str, str] = {}
     response_columns: list[str] = []
+    tilde = _TOKEN.sub(lambda token: " " * len(token[0]), text).find("~")
 
     def placeholder(name: str) -> str:
         return columns.setdefault(name, f"v{len(columns)}")
@@ -136,53 +172,54 @@ def parse(text: str, other_columns: Callable[[Sequence[str]], Sequence[str]] = l
     def translate(token: re.Match[str]) -> str:
         if token["literal"]:
             return token[0]
-        if token["space"] or token["caret"]:
-            return " " if token["space"] else "**"
+        if token["space"] or token["sign"]:
+            return _SIGNS.get(token[0], " ")
         if token["dot"]:
             return f"({' + '.join(map(placeholder, other_columns(response_columns))) or '1'})"
         if token["syntax"]:
-            return re.sub(r"^(np|numpy)\.|\s", "", token[0])
+            return " " + re.sub(r"^(np|numpy)\.|\s", "", token[0])
         if token["name"] in _CONSTANTS:
             return _CONSTANTS[token["name"]]
         if token["quoted"] is not None:
-            name = re.sub(r"\\([`\\])", r"\1", token["quoted"])
+            name = _unquoted(token["quoted"])
         else:
             name = token["name"] or token["double"] or token["single"] or ""
-        if "~" in text[token.end() :] and "~" not in _TOKEN.sub("", text[: token.start()]):
+        if token.start() < tilde:
             response_columns.append(name)
-        return placeholder(name)
+        return f" {placeholder(name)} "
 
-    safe = _TOKEN.sub(translate, text)
-    if _BARE_POWER.search(_without_arguments(safe)):
-        raise DiagnosticsError(f"In a formula a power must stand inside I(), as in I(x**2); got {text!r}.")
+    parts = _TOKEN.sub(translate, text)
     names = {short: name for name, short in columns.items()}
 
     def factor(expression: str) -> Factor:
-        node = ast.parse(expression, mode="eval").body
+        with quietly():
+            node = ast.parse(expression, mode="eval").body
+        if not isinstance(node, ast.Name | ast.Call):
+            raise SyntaxError
         for name in _column_nodes(node):
             name.id = names[name.id]
-        return Factor.of(node) if isinstance(node, ast.Name | ast.Call) else Factor.of(node).inside("I")
+        return Factor.of(node)
 
-    if "|" in _without_arguments(safe):
-        raise DiagnosticsError("Mixed models, with terms such as (1 | group), are not handled. Try `cluster`.")
     try:
-        parsed = formulaic.Formula(safe, _ordering="none")
-        left, right = list(parsed.lhs), list(parsed.rhs)
-        terms = [tuple(factor(part.expr) for part in term.factors) for term in right if str(term) != "1"]
-        (response,) = (factor(part.expr) for term in left for part in term.factors)
-    except (formulaic.errors.FormulaicError, SyntaxError, KeyError, AttributeError, ValueError, RecursionError):
+        left, between, *right = pieces(parts)
+        if "|" in right:
+            raise DiagnosticsError("Mixed models, with terms such as (1 | group), are not handled. Try `cluster`.")
+        if between != "~":
+            raise SyntaxError
+        reader = Terms(right[::-1], factor)
+        response, terms, intercept = factor(left), reader.read(), reader.intercept
+    except (SyntaxError, KeyError, ValueError, RecursionError, MemoryError):
         raise DiagnosticsError(
             f"The formula {text!r} cannot be read. It needs one outcome, a ~ and terms, as in 'y ~ x + log(z)'; "
             "put a name with spaces or signs between backticks."
         ) from None
-    intercept = any(str(term) == "1" for term in right)
     offsets = {term: inner for term in terms if len(term) == 1 and (inner := _offset_in(term[0]))}
     terms = [term for term in terms if term not in offsets]
     if len(offsets) > 1:
         raise DiagnosticsError("A formula takes one offset; add them up inside it.")
     if not terms and not intercept:
         raise DiagnosticsError(f"The formula {text!r} has neither a predictor nor an intercept.")
-    return Formula(response, tuple(sorted(terms, key=len)), intercept, next(iter(offsets.values()), None))
+    return Formula(response, tuple(terms), intercept, next(iter(offsets.values()), None))
 
 
 def _offset_in(factor: Factor) -> Factor | None:
@@ -190,16 +227,3 @@ def _offset_in(factor: Factor) -> Factor | None:
         case ast.Call(ast.Name("offset"), [inner], []):
             return Factor.of(inner)
     return None
-
-
-def _without_arguments(text: str) -> str:
-    """`text` with the contents of calls and braces blanked, leaving the term algebra."""
-    kept, in_call = [], [False]
-    for position, character in enumerate(text):
-        if character in ")}" and len(in_call) > 1:
-            in_call.pop()
-        if not in_call[-1]:
-            kept.append(character)
-        if character in "({":
-            in_call.append(in_call[-1] or character == "{" or text[position - 1 : position].isalnum())
-    return "".join(kept)

@@ -7,9 +7,14 @@ import pandas as pd
 from diagnostics.arrays import Array
 from diagnostics.design.axes import Axis, find_axes
 from diagnostics.design.encoding import Encoding, Term
+from diagnostics.design.expressions import Labels, Value
 from diagnostics.design.formula import Formula
 from diagnostics.design.layout import Layout
+from diagnostics.errors import DiagnosticsError
 from diagnostics.table import Table
+from diagnostics.wording import number, quoted
+
+LARGEST_VALUE = 1e60
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +38,22 @@ class Design:
         return next((term.name for term in self.terms if column in term.columns), self.names[column])
 
 
+def require_computable(name: str, value: Value) -> None:
+    """The checks take fourth powers, which must neither overflow nor vanish."""
+    size = 0.0 if isinstance(value, Labels) else max(value.max(), -value.min())
+    if size and not 1 / LARGEST_VALUE < size < LARGEST_VALUE:
+        raise DiagnosticsError(
+            f"The largest value of {quoted(name)} is about {number(size, 1)}, too {'large' if size > 1 else 'small'} "
+            "to compute with. Correct it, list it in `na` if it stands for a gap, or use other units."
+        )
+
+
 def build_design(table: Table, frame: pd.DataFrame, formula: Formula, categorical: tuple[str, ...]) -> Design:
     """`frame` holds the table's complete rows."""
     encoding = Encoding(formula, frozenset(categorical), table.blocks)
     values = encoding.values(frame)
+    for factor, value in values.items():
+        require_computable(factor.name, value)
     names, terms = encoding.layout(values, len(frame))
     x = encoding.matrix(values, len(frame), len(names))
     names = tuple(table.aliases.get(name, name) for name in names)

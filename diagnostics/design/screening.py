@@ -22,7 +22,7 @@ def screen(table: Table, candidates: Iterable[str], categorical: tuple[str, ...]
     """The candidates to leave out, each with its reason."""
     names = [name for name in candidates if name not in table.blocks]
     # Numbers with a typo are not free text: they are kept, so that the error about them is raised.
-    kept = {*categorical, *(name for name in table.problems if not _IDENTIFIER_NAME.search(name))}
+    kept = {*categorical, *(name for name in table.doubts if not _IDENTIFIER_NAME.search(name))}
     reasons = {name: _reason(name, table.frame[name], name in kept, len(names) == 1) for name in names}
     return {name: reason for name, reason in reasons.items() if reason}
 

@@ -61,6 +61,8 @@ class Family(ABC):
     has_scale: ClassVar[bool] = False
     """Whether an error variance is estimated, which calls for t and F instead of z and chi-squared."""
     is_binary: ClassVar[bool] = False
+    takes_numbers: ClassVar[bool] = False
+    """Whether its outcome is an amount, and not a class."""
     extra_parameters: ClassVar[int] = 0
     """Parameters besides the coefficients, as AIC counts them."""
     link_name: ClassVar[str]
@@ -78,6 +80,9 @@ class Family(ABC):
 
     @abstractmethod
     def mean(self, eta: Array) -> Array: ...
+
+    @abstractmethod
+    def unit_deviance(self, y: Array, eta: Array) -> Array: ...
 
     def cumulative(self, y: Array, eta: Array) -> tuple[Array, Array] | None:
         """For a discrete outcome, the probabilities of less than y, and of y or less."""
@@ -119,9 +124,6 @@ class SingleIndex(Family):
 
     @abstractmethod
     def pearson(self, y: Array, eta: Array) -> Array: ...
-
-    @abstractmethod
-    def unit_deviance(self, y: Array, eta: Array) -> Array: ...
 
     @abstractmethod
     def log_likelihood(self, y: Array, eta: Array, weights: Array | None) -> float: ...

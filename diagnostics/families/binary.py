@@ -1,5 +1,6 @@
 """Logistic and probit regression, for an outcome with two values."""
 
+import re
 from abc import abstractmethod
 from typing import Any
 
@@ -16,8 +17,21 @@ from diagnostics.families.glm import GeneralisedLinear, glm_results
 from diagnostics.linalg import elementwise
 from diagnostics.wording import listing, quoted
 
-YES_LABELS = ("1", "true", "yes", "y")
+_YES = re.compile(
+    r"1|true|y(es)?|ja?|oui|s[iíì]|sim|da|tak|ano|evet|igen|kyllä|да|так|ναι|是|有|はい|"
+    r"cases?|pos(itive)?|\+|present|event"
+)
+_NO = re.compile(
+    r"0|false|non?|nein?|n[ãa]o|ne[jem]?|nie|hayır|ei|нет|ні|όχι|否|无|いいえ|"
+    r"controls?|neg(ative)?|-|absent|none|normal|healthy|alive|living|censored"
+)
 _SAME_ANSWER = {"true": "1", "1": "true", "false": "0", "0": "false"}
+
+
+def _evidence(label: str, other: str) -> int:
+    """That `label` is the event: it says yes, or the other says no or denies it, as 'not fire' does 'fire'."""
+    denies = re.fullmatch(rf"(?:no|not|non|without)[-_ ]?{re.escape(label)}", other)
+    return bool(_YES.fullmatch(label)) + bool(_NO.fullmatch(other) or denies)
 
 
 class Binary(GeneralisedLinear):
@@ -39,7 +53,7 @@ class Binary(GeneralisedLinear):
                 f"{listing(map(quoted, classes.levels))}. For successes out of several trials, give `trials`."
             )
         first, second = (level.lower() for level in classes.levels)
-        code = int(first not in YES_LABELS or second in YES_LABELS)
+        code = int(_evidence(second, first) >= _evidence(first, second))
         if coding.event is not None:
             said = str(coding.event).lower()
             matches = [k for k, level in enumerate((first, second)) if level in (said, _SAME_ANSWER.get(said))]

@@ -25,6 +25,7 @@ class Counts(GeneralisedLinear):
     checks = (*COMMON_CHECKS, "separation", "overdispersion", "zero_inflation")
     options: ClassVar[tuple[str, ...]] = ("exposure", "offset")
     estimators = ("ml", "firth", "zero_inflated", "ridge", "lasso", "elastic_net")
+    takes_numbers = True
     link_name = "log of the mean"
     ratio_name = "rate ratio"
 
@@ -45,7 +46,7 @@ class Counts(GeneralisedLinear):
         return np.log(mean)
 
     def first_guess(self, y: Array) -> Array:
-        return np.log((y + y.mean()) / 2)
+        return np.log((y + (y.mean() or 1)) / 2)
 
     def working_weights(self, eta: Array) -> Array:
         mean = self.mean(eta)

@@ -1,6 +1,5 @@
 """Maximises a likelihood with statsmodels' optimisers."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -9,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from diagnostics.arrays import Array
+from diagnostics.threads import quietly
 
 # In an orthonormal basis a step is measured in about standard errors, and Newton's next would be its square.
 LAST_STEP = 1e-5
@@ -50,7 +50,7 @@ class Likelihood:
     def _searched(self, start: Array, **options: Any) -> Array | None:
         # Outside the block, since importing statsmodels switches its warnings on.
         model = _statsmodels_model()(self)
-        with warnings.catch_warnings(action="ignore"), np.errstate(all="ignore"):
+        with quietly(), np.errstate(all="ignore"):
             try:
                 end = model.fit(start, disp=False, skip_hessian=True, **options).params
             except (np.linalg.LinAlgError, ValueError):

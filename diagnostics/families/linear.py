@@ -21,6 +21,7 @@ class Linear(SingleIndex):
     options = ("weights",)
     estimators = ("ml", "wls", "ar1", "huber", "lad", "percentage", "tls", "ridge", "lasso", "elastic_net")
     has_scale = True
+    takes_numbers = True
     extra_parameters = 1
     link_name = "mean"
 

@@ -1,6 +1,5 @@
 """Multinomial logistic regression: the log-odds of each class against a reference class."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -12,6 +11,7 @@ from diagnostics.design.expressions import Labels, Value
 from diagnostics.design.layout import Layout
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families.base import COMMON_CHECKS, Coding, Contrast, Outcome, SeveralClasses
+from diagnostics.threads import quietly
 from diagnostics.wording import listing, quoted
 
 MOST_CLASSES = 30
@@ -87,7 +87,7 @@ class Multinomial(SeveralClasses):
     def statsmodels_results(self, y: pd.Series, x: pd.DataFrame, estimate: Array, covariance: Array) -> Any:
         from statsmodels.discrete.discrete_model import MNLogit
 
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             results = MNLogit(y, x, check_rank=False).fit(estimate, maxiter=0, disp=False, skip_hessian=True)
         results._results.normalized_cov_params = covariance
         results._results.mle_retvals["converged"] = True

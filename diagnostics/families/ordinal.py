@@ -1,6 +1,5 @@
 """Ordinal logistic regression, with the signs and thresholds of R's MASS::polr."""
 
-import warnings
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +14,7 @@ from diagnostics.design.layout import Layout
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families.base import COMMON_CHECKS, Coding, Contrast, Outcome, SeveralClasses
 from diagnostics.families.multinomial import classes_of
+from diagnostics.threads import quietly
 from diagnostics.wording import listing, quoted
 
 
@@ -108,7 +108,7 @@ class Ordinal(SeveralClasses):
         steps, jacobian = np.diff(estimate[slopes:]), np.eye(len(estimate))
         jacobian[slopes + 1 :, slopes:] = np.diff(np.eye(cuts), axis=0) / steps[:, None]
         start = np.r_[estimate[: slopes + 1], np.log(steps)]
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             model = OrderedModel(y.cat.as_ordered(), x.iloc[:, 1:], distr="logit")
             results = model.fit(start, method="bfgs", maxiter=0, disp=False, skip_hessian=True)
         results._results.normalized_cov_params = jacobian @ covariance @ jacobian.T

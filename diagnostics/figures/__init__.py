@@ -1,10 +1,10 @@
 """Figures. Each check has its own, listed here. Nothing that computes imports this package."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import partial
 
-import matplotlib
 from matplotlib.axes import Axes
 
 from diagnostics.checks.case import Case
@@ -128,7 +128,7 @@ def has_figure(finding: Finding) -> bool:
 
 def on_axes(draw: Draw, ax: Axes | None) -> Axes:
     """Draws on the user's axes in the user's style, or on a new pyplot figure in the report's."""
-    with matplotlib.rc_context(style.RC if ax is None else {}):
+    with style.in_style() if ax is None else nullcontext():
         if ax is None:
             from matplotlib import pyplot
 

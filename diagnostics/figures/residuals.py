@@ -198,7 +198,7 @@ def independence_sheets(case: Case, roomy: bool) -> list[Sheet]:
 
 
 def binned_plot(case: Case, ax: Axes) -> None:
-    bins = goodness_of_fit.binned_residuals(case.fit)
+    bins = goodness_of_fit.binned_residuals(goodness_of_fit.judged_fit(case))
     outside = goodness_of_fit.outside(bins)
     ax.fill_between(bins["risk"], bins["low"], bins["high"], color=PALE, linewidth=0)
     ax.plot(bins["risk"][~outside], bins["residual"][~outside], "o", color=BLUE, markersize=3)
@@ -209,7 +209,7 @@ def binned_plot(case: Case, ax: Axes) -> None:
 
 
 def risk_groups_plot(case: Case, ax: Axes) -> None:
-    groups = goodness_of_fit.risk_groups(case.fit, 10)
+    groups = goodness_of_fit.risk_groups(goodness_of_fit.judged_fit(case), 10)
     fitted, observed, margin = (
         values / groups["rows"] for values in (groups["expected"], groups["observed"], 2 * np.sqrt(groups["variance"]))
     )

@@ -4,9 +4,12 @@ The colours are Okabe and Ito's, and differ in lightness too; a second series al
 """
 
 import re
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
@@ -57,6 +60,16 @@ RC: Any = {
     "legend.frameon": False,
     "legend.fontsize": 7,
 }
+
+
+_ONE_AT_A_TIME = threading.RLock()
+
+
+@contextmanager
+def in_style(*beneath: str) -> Iterator[None]:
+    """Matplotlib's settings belong to the whole process, so threads take turns."""
+    with _ONE_AT_A_TIME, matplotlib.style.context([*beneath, RC]):
+        yield
 
 
 def text(name: object, width: int = 26) -> str:

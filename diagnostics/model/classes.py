@@ -7,11 +7,12 @@ from typing import Any
 import numpy as np
 
 from diagnostics.arrays import Array
-from diagnostics.design.dependence import Dependence, group_sums
+from diagnostics.design.dependence import Dependence
 from diagnostics.design.matrix import Design, build_design
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families import LOGISTIC
 from diagnostics.families.base import Contrast, Outcome, SeveralClasses
+from diagnostics.inherited import Errors
 from diagnostics.linalg import aliasing, orthonormalise, row_norms_squared
 from diagnostics.model import covariance
 from diagnostics.model.core import Model
@@ -19,7 +20,6 @@ from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit
 from diagnostics.model.joint import PRIOR_SD, JointFit
 from diagnostics.model.separation import Separation, culprits, find_separation, separated_rows
-from diagnostics.spec import Spec
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -138,7 +138,7 @@ def joint_separation(joint: JointFit, design: Design, outcome: Outcome) -> tuple
     return Separation(touched, bool(certain.all()), *found, diverged, apart), lost
 
 
-def joint_estimates(joint: JointFit, lost: int, spec: Spec, dependence: Dependence) -> Estimates:
+def joint_estimates(joint: JointFit, lost: int, errors: Errors, dependence: Dependence) -> Estimates:
     transform, root = joint.problem.transform, joint.inverse_root(lost)
     if joint.problem.penalised:
         method = (
@@ -147,20 +147,20 @@ def joint_estimates(joint: JointFit, lost: int, spec: Spec, dependence: Dependen
         return Estimates.wald(joint.coefficients, np.full((len(joint.coefficients), 1), np.nan), np.inf, method)
     df: Any = np.inf
     method = "classical standard errors"
-    if spec.covariance == "cluster":
-        sums = group_sums(joint.row_scores(), dependence.clusters_for("covariance='cluster'")) @ root
-        root = root @ covariance.matrix_root(sums.T @ sums * len(sums) / (len(sums) - 1))
-        df, method = len(sums) - 1, f"cluster-robust standard errors ({len(sums):,} clusters)"
-    elif spec.covariance == "newey_west":
-        time = dependence.times_for("covariance='newey_west'")
-        scores = joint.row_scores() @ root
-        lags = covariance.newey_west_lags(joint.problem.family.derivatives(joint.problem.y, joint.eta)[0][:, 0], time)
-        root, method = (
-            root @ covariance.long_run_root(scores, time, lags),
-            f"Newey-West standard errors ({lags} lags)",
+    if errors.name:
+        raise DiagnosticsError(
+            f"A fitted model for several classes is not handled with {errors.name} standard errors of its own. Pass "
+            "the data and the formula, with `covariance`."
         )
-    elif spec.covariance != "classical":
+    if errors.kind not in ("classical", "cluster", "newey_west"):
         raise DiagnosticsError(
             "A model for several classes has classical, cluster and newey_west standard errors only."
         )
+    if errors.kind != "classical":
+        lags, problem = 0, joint.problem
+        if errors.kind == "newey_west":
+            time, slopes = dependence.times_for("covariance='newey_west'"), problem.family.score(problem.y, joint.eta)
+            lags = max(covariance.newey_west_lags(each, problem.x, time) for each in slopes.T)
+        middle, df, method = covariance.from_scores(joint.row_scores() @ root, errors, dependence, lags)
+        root = root @ covariance.matrix_root(middle)
     return Estimates.wald(joint.coefficients, joint.spread_out(transform @ root), df, method)

@@ -15,8 +15,9 @@ from diagnostics.families.base import Family, Outcome
 from diagnostics.linalg import aliasing, elementwise
 from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit, Test
-from diagnostics.model.sample import Sample
+from diagnostics.model.sample import Sample, errors_of
 from diagnostics.model.separation import Separation
+from diagnostics.model.users_estimator import UsersEstimator
 from diagnostics.model.weighting import log_arrangements
 from diagnostics.spec import Spec
 
@@ -41,8 +42,8 @@ class Model:
     candidates: "Model | None" = None
     """After selection, the model with every term that was on offer."""
     steps: tuple[Any, ...] = ()
-    learner: Any = None
-    """The user's scikit-learn estimator and its input, which validation refits in the model's place."""
+    learner: UsersEstimator | None = None
+    """The user's scikit-learn estimator and what it was fitted to, which validation refits in the model's place."""
 
     @property
     def formula(self) -> Formula:
@@ -66,10 +67,29 @@ class Model:
         """A mask of the coefficients that are intercepts or thresholds."""
         return (self.layout.columns == 0) & self.design.intercept
 
+    @cached_property
+    def constants(self) -> int:
+        """The number of the null model's coefficients."""
+        if self.design.intercept or not self.sample.table.inherited.centred:
+            return int(self.is_intercept.sum())
+        return int(
+            np.abs(self.whole.residualise(np.ones(self.n))).max() < 1e-7 * self.whole.whiten(np.ones(self.n)).max()
+        )
+
     @property
     def parameters(self) -> int:
         """The number of estimable coefficients, without the intercepts."""
-        return self.rank - int(self.is_intercept.sum())
+        return self.rank - self.constants
+
+    @property
+    def rows_estimated(self) -> int:
+        """With imputation, more than the complete rows that are checked."""
+        return self.estimates.details.get("rows", self.n)
+
+    @property
+    def robust_to(self) -> frozenset[str]:
+        """Which of 'spread', 'dispersion', 'clusters', 'time' and 'shape' the standard errors allow for."""
+        return errors_of(self.sample.table, self.spec).robust_to | frozenset(["time"] * (self.spec.estimator == "ar1"))
 
     @property
     def is_exact(self) -> bool:
@@ -105,11 +125,11 @@ class Model:
     @cached_property
     def _null_eta(self) -> Array:
         whole = self.whole
-        if not whole.intercept:
+        if not self.constants:
             return np.zeros(self.n) if whole.offset is None else whole.offset
         if whole.offset is None:
             return np.full(self.n, whole.family.link(np.average(whole.y, weights=whole.prior)))
-        return whole.on(whole.x[:, :1], cold=True).eta
+        return whole.on(np.ones((self.n, 1)), cold=True).eta
 
     @cached_property
     def null_deviance(self) -> float:
@@ -160,7 +180,7 @@ class Model:
 
     @cached_property
     def statistics(self) -> dict[str, Any]:
-        df, details = (self.n - int(self.is_intercept.sum()), self.n - self.rank), self.estimates.details
+        df, details = (self.n - self.constants, self.n - self.rank), self.estimates.details
         criteria = self.criteria(0.0 if self.is_exact else self.deviance, self.rank)
         own = self.whole.family.parameters()
         if "zero_share" in details:

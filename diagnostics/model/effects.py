@@ -1,12 +1,14 @@
 """What the model expects at given predictors, and how that changes: effects on the scale of the outcome."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
 from diagnostics.arrays import Array
+from diagnostics.design.expressions import Labels
+from diagnostics.design.formula import Factor
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.model.core import Model
 from diagnostics.model.estimates import Estimates
@@ -62,8 +64,17 @@ class _Rows:
         self.values = model.design.encoding.values(self.frame)
         self.eta = model.layout.predictors(self.x, model.estimates.estimate)
 
-    def averages(self, name: str, settings: Iterable[object], weights: Array | float = 1.0) -> Iterator[_Average]:
-        """With the variable at each setting: one value for all rows, or an array of them."""
+    def averages(
+        self,
+        name: str,
+        settings: Iterable[object],
+        weights: Array | float = 1.0,
+        held: Mapping[Factor, Labels] | None = None,
+    ) -> Iterator[_Average]:
+        """With the variable at each setting: one value for all rows, or an array of them.
+
+        `held` fixes the outcome of comparisons. Where the model is undefined at a setting, the average is NaN.
+        """
         model, encoding, layout = self.model, self.model.design.encoding, self.model.layout
         terms = [term for term in model.design.terms if name in term.variables]
         columns, kind = [column for term in terms for column in term.columns], self.frame[name]
@@ -82,8 +93,11 @@ class _Rows:
             )
             # Where the new columns are the same in every row, one row tells them.
             telling = frame.head(1) if involved == {name} and not isinstance(value, np.ndarray) else frame
-            values = self.values | {factor: encoding.value(factor, telling) for factor in factors}
-            new, offset = encoding.columns_for(values, products), encoding.offset(frame)
+            values = self.values | {factor: encoding.unchecked(factor, telling, held) for factor in factors}
+            new = encoding.columns_for(values, products)
+            unseen = any(isinstance(each := values[factor], Labels) and each.codes.min() < 0 for factor in factors)
+            new = np.where(np.isfinite(new) & (not unseen), new, np.nan)
+            offset = model.formula.offset and np.asarray(encoding.unchecked(model.formula.offset, frame))
             eta = others + part.predictors(new, slopes_of_part)
             mean, slopes = mean_and_slopes(model, eta if offset is None else eta + offset)
             weighted = (slopes * shares[:, None, None]).reshape(len(frame), -1).T
@@ -103,33 +117,68 @@ def variables(model: Model) -> list[str]:
 def _settings(model: Model, name: str) -> list[object] | None:
     """A variable's values if it is categorical or has only two; None if it is continuous."""
     column = model.sample.frame[name]
-    as_labels = any(
-        axis.levels and axis.factor and axis.factor.straight_part.name == name for axis in model.design.axes
+    factors = [factor for factor in model.formula.factors if name in factor.variables]
+    # factor(x) and factor(log(x)) have a level for each value; factor(x > 1) has a step.
+    as_labels = name in model.spec.categorical or any(
+        (name, "labels") in factor.uses or ((name, "step") in factor.uses and not factor.comparisons)
+        for factor in factors
     )
     if is_labels(column) or as_labels or (column.head(100).nunique() <= 2 and column.nunique() == 2):
         return pd.factorize(column, sort=True)[1].tolist()
     return None
 
 
+def _slope(every: _Rows, name: str, held: Mapping[Factor, Labels]) -> _Average:
+    values = every.frame[name].to_numpy(dtype=float)
+
+    def over(share: float) -> _Average:
+        # A step that shrinks towards zero, and never crosses it, keeps a logarithm or a root defined.
+        step = share * (np.minimum(values, values.std()) if values.min() > 0 else values.std())
+        step = np.maximum(step, 1e-12 * np.abs(values))
+        above, below = values + step, np.maximum(values - step, 0 if values.min() >= 0 else -np.inf)
+        up, down = every.averages(name, (above, below), 1 / (above - below), held)
+        return up.minus(down)
+
+    slope = over(1e-5)
+    if values.min() == 0 and name in every.model.formula.used_as("smooth"):
+        # At zero a root rises infinitely steeply, and then the answer would depend on the step.
+        finer = over(1e-7)
+        steep = np.abs(finer.gradient - slope.gradient).max() > 0.01 * np.abs(slope.gradient).max()
+        return _Average(slope.value * np.nan, slope.gradient) if steep else finer
+    return slope
+
+
+def _changes(every: _Rows, name: str) -> Iterator[tuple[str, _Average]]:
+    model = every.model
+    if settings := _settings(model, name):
+        first, *others = every.averages(name, settings)
+        for value, each in zip(settings[1:], others, strict=True):
+            yield f"{label(value)} against {label(settings[0])}", each.minus(first)
+        return
+    factors = [factor for factor in model.formula.factors if name in factor.variables]
+    steps = dict.fromkeys(step for factor in factors for step in factor.comparisons if name in step.variables)
+    held = {step: Labels.of(model.design.encoding.value(step, every.frame)) for step in steps}
+    if any({(name, "plain"), (name, "smooth")} & factor.uses for factor in factors):
+        yield "per unit", _slope(every, name, held)
+    # A step has no slope. Its height is the change from false to true.
+    for step in (step for step in steps if len(held[step].levels) == 2):
+        low, high = (
+            next(
+                every.averages(
+                    name, [every.frame[name].to_numpy()], held=held | {step: Labels(codes, held[step].levels)}
+                )
+            )
+            for codes in np.indices((2, model.n))[0]
+        )
+        yield f"{step.code}, true against false", high.minus(low)
+
+
 def marginal_effects(model: Model) -> pd.DataFrame:
     """The average slope of the expected outcome in each number, and its average change from each first level."""
     require_finite(model)
-    frame, every, rows = model.sample.frame, _Rows(model), list[tuple[object, ...]]()
+    every, rows = _Rows(model), list[tuple[object, ...]]()
     for name in variables(model):
-        if settings := _settings(model, name):
-            first, *others = every.averages(name, settings)
-            changes = {
-                f"{label(value)} against {label(settings[0])}": each.minus(first)
-                for value, each in zip(settings[1:], others, strict=True)
-            }
-        else:
-            values = frame[name].to_numpy(dtype=float)
-            # A step that shrinks towards zero, and never crosses it, keeps a logarithm or a root defined.
-            step = 1e-4 * (np.minimum(values, values.std()) if values.min() > 0 else values.std())
-            above, below = values + step, np.maximum(values - step, 0 if values.min() >= 0 else -np.inf)
-            up, down = every.averages(name, (above, below), 1 / (above - below))
-            changes = {"per unit": up.minus(down)}
-        for contrast, change in changes.items():
+        for contrast, change in _changes(every, name):
             found = change.estimates(model)
             rows += zip(
                 [name] * len(found.estimate),

@@ -1,7 +1,5 @@
 """Estimators other than maximum likelihood. Each takes the ordinary fit and works in its orthonormal basis."""
 
-import warnings
-
 import numpy as np
 from scipy import linalg, optimize
 
@@ -14,6 +12,7 @@ from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit
 from diagnostics.model.resampling import resamples
 from diagnostics.processes import shared_out
+from diagnostics.threads import quietly
 from diagnostics.wording import fixed
 
 TLS_RESAMPLES = 199
@@ -50,15 +49,19 @@ def huber(fit: Fit) -> Estimates:
         if not (scale := mad(left, center=0)):
             break
         weights = norm.weights(left / scale)
-        step = np.linalg.solve(weighted_gram(x, weights), (weights * left) @ x)
+        step = np.linalg.lstsq(weighted_gram(x, weights), (weights * left) @ x)[0]
         coefficients = coefficients + step
         left = y - x @ coefficients
         if np.abs(step).max() <= 1e-9:
             break
     scale = mad(left, center=0)
-    z = left / scale if scale else 0 * left
+    z = left / (scale or np.inf)
     # Huber's (1981, section 7.6) variance, with its correction for the number of coefficients.
     slopes = norm.psi_deriv(z)
+    if not slopes.any():
+        raise DiagnosticsError(
+            "Huber's fit passes exactly through most of the rows, so it has no scale. Use more rows."
+        )
     correction = 1 + fit.rank / fit.n * slopes.var() / slopes.mean() ** 2
     variance = (correction * scale / slopes.mean()) ** 2 * np.sum(norm.psi(z) ** 2) / fit.df_resid
     return _rescaled(fit, coefficients, variance / fit.n * np.eye(fit.rank), sigma, "Huber's M-estimator")
@@ -68,7 +71,7 @@ def least_absolute_deviations(fit: Fit) -> Estimates:
     from statsmodels.regression.quantile_regression import QuantReg
 
     y, x, sigma = _standardised(fit)
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         results = QuantReg(y, x).fit(p_tol=1e-8 if x.size < 1e5 else 1e-4, max_iter=5000 if x.size < 1e5 else 200)
         return _rescaled(fit, results.params, results.cov_params(), sigma, "least absolute deviations")
 

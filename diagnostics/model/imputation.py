@@ -18,6 +18,10 @@ IMPUTATIONS, BURN_IN, THINNING = 20, 30, 5
 LARGE_DESIGN, IMPUTATIONS_IF_LARGE = 2_000_000, 5
 
 
+def imputations_for(cells: int) -> int:
+    return IMPUTATIONS_IF_LARGE if cells > LARGE_DESIGN else IMPUTATIONS
+
+
 def imputable_rows(sample: Sample, spec: Spec) -> Array:
     """A mask of the table's rows that lack only predictors. A row without its outcome adds nothing."""
     needed = [*sample.formula.response.variables, *sample.formula.offset_variables, *spec.roles]
@@ -69,7 +73,7 @@ def completed_designs(x: Array, informants: Array, columns: Array, seed: int) ->
     order = np.lexsort(np.round(np.nan_to_num(data, nan=np.inf), 8).T)
     sampler, back = Sampler(np.ascontiguousarray(data[order]), seed), np.argsort(order)
     rows, places = np.nonzero(np.isnan(x[:, columns]))
-    wanted = IMPUTATIONS_IF_LARGE if data.size > LARGE_DESIGN else IMPUTATIONS
+    wanted = imputations_for(data.size)
     for step in track(range(1, BURN_IN + wanted * THINNING + 1), "Imputing"):
         sampler.update()
         if step > BURN_IN and (step - BURN_IN) % THINNING == 0:

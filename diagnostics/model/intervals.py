@@ -4,12 +4,17 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from scipy import special
 
 from diagnostics import tails
 from diagnostics.arrays import Array
 from diagnostics.families.counts import Counts
 from diagnostics.model.fit import Fit
 from diagnostics.threads import mapped
+
+# The standard error of a log mean up to which a gamma distribution describes it.
+SLIGHT_ERROR = 0.5
+LARGE_COUNT = 1e9
 
 
 def prediction_interval(
@@ -29,14 +34,40 @@ def prediction_interval(
 
 
 def count_interval(fit: Fit, eta: Array, variance: Array, level: float, details: Mapping[str, Any]) -> Array:
-    """Quantiles of a new count. Uncertainty in the mean adds to the dispersion."""
-    from scipy.stats import nbinom
-
+    """Quantiles of a new count. Slight doubt about the mean adds to the dispersion, and the rest moves the mean."""
     assert isinstance(fit.family, Counts)
-    share = details.get("zero_share", 0.0)
-    alpha = details.get("alpha", fit.family.alpha) + np.nan_to_num(variance) + 1e-9
-    chance = 1 / (1 + alpha * fit.family.mean(eta) / (1 - share))
-    tails_at = np.maximum((np.array([1 - level, 1 + level]) / 2 - share) / (1 - share), 1e-300)
+    family, share = fit.family, details.get("zero_share", 0.0)
+    error = np.sqrt(np.nan_to_num(variance))
+    alpha = details.get("alpha", family.alpha) + np.minimum(error, SLIGHT_ERROR) ** 2 + 1e-9
+    rest = np.maximum(error - SLIGHT_ERROR, 0)
+
+    def end(tail: float) -> Array:
+        mean = family.mean(eta + special.ndtri(tail) * rest) / (1 - share)
+        return _count_quantile(family, max((tail - share) / (1 - share), 0.0), mean, alpha)
+
     # A quantile costs as much as some hundred products.
-    ends = mapped(lambda tail: nbinom.ppf(tail, 1 / alpha, chance), tails_at, 100 * len(eta))
-    return np.maximum(np.column_stack(ends), 0)
+    return np.column_stack(mapped(end, [(1 - level) / 2, (1 + level) / 2], 100 * len(eta)))
+
+
+def _count_quantile(family: Counts, chance: float, mean: Array, alpha: Array) -> Array:
+    """By steps that double and then halve. SciPy's own search can take hours, and cannot be interrupted."""
+    scale = 1 + alpha * mean
+    # The gamma distribution with the same mean and variance is near, and for large counts as good as exact.
+    high = np.round(np.nan_to_num(special.gammaincinv(mean / scale, chance)) * scale)
+    low, rows = high - 1, np.flatnonzero((high < LARGE_COUNT) & (scale < LARGE_COUNT))
+
+    def reached(counts: Array, some: Array) -> Array:
+        return (counts[some] >= 0) & ~(family.at_most(counts[some], mean[some], alpha[some]) < chance)
+
+    for edge, other, side in ((high, low, 1), (low, high, -1)):
+        some = rows
+        for step in 2.0 ** np.arange(60):
+            if len(some := some[reached(edge, some) != (side > 0)]) == 0:
+                break
+            other[some] = edge[some]
+            edge[some] += side * step
+    while len(rows := rows[high[rows] - low[rows] > 1]):
+        middle = np.floor((low + high) / 2)
+        above = reached(middle, rows)
+        high[rows[above]], low[rows[~above]] = middle[rows[above]], middle[rows[~above]]
+    return high

@@ -1,68 +1,96 @@
 """Puts new data through the encoding that the model learnt."""
 
 import os
+from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from diagnostics.arrays import Array
-from diagnostics.design.expressions import Labels, column_value
+from diagnostics.design.expressions import Labels, column_value, same_number
 from diagnostics.design.matrix import Design
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model.core import Model
 from diagnostics.model.weighting import expanded
-from diagnostics.reading import load
-from diagnostics.reading.options import ReadOptions
-from diagnostics.table import is_labels
+from diagnostics.reading import EVERY_ROW, load, options_for_new_rows
+from diagnostics.reading.rereading import reread, written_labels
+from diagnostics.table import Table, is_labels
 from diagnostics.wording import label, listing, quoted, rows_named
 
 
 def new_table(model: Model, data: Any, with_outcome: bool = False) -> pd.DataFrame:
     """The columns of `data` that the model needs, as the same kinds as in the fitted data."""
-    old = model.sample.table
-    is_file = isinstance(data, str | os.PathLike)
-    options = {name: old.read_options[name] for name in ("decimal", "na", "dayfirst") if name in old.read_options}
-    data = old.prepare(data) if old.prepare and not is_file else data
-    table = load(data if is_file or not isinstance(data, dict) else _one_or_more_rows(data), ReadOptions.of(**options))
+    old, table = model.sample.table, _loaded(model, data, with_outcome)
     roles = [*model.formula.offset_variables, *model.formula.response.variables * with_outcome]
     roles += [model.spec.weights] if model.spec.weights and model.spec.weights in table.frame else []
-    if with_outcome and (model.spec.frequencies or model.spec.trials):
-        wanted = (*model.formula.variables, str(model.spec.frequencies or model.spec.trials))
-        table = expanded(
-            table,
-            model.spec,
-            model.formula.response,
-            tuple(name for name in wanted if table.column(name, True) is not None),
-        )
+    names = [column for variable in (*model.formula.predictors, *roles) for column in old.columns_behind(variable)]
+    for name in names:
+        if name in old.inherited.needs and name not in table.frame:
+            raise DiagnosticsError(
+                f"The fitted model was given {old.inherited.needs[name]}, so new rows need theirs, in a column called "
+                f"{quoted(name)}."
+            )
+        table.require(name)
+    were_labels = [name for name in names if is_labels(old.frame[name]) or name in model.spec.categorical]
+    texts = {name: written_labels(table, name) for name in were_labels}
+    table = reread(replace(table, codes={**old.codes, **table.codes}), were_labels)
     columns = {}
-    for name in (column for variable in (*model.formula.predictors, *roles) for column in old.columns_behind(variable)):
-        was_labels = is_labels(old.frame[name])
-        values = table.column(name, as_labels=was_labels)
-        if was_labels:
-            values = _spelt_as(values, old.frame[name])
+    for name in dict.fromkeys(names):
+        values = table.column(name)
+        if is_labels(old.frame[name]):
+            own = values if texts[name] is None else pd.Series(texts[name])
+            values = _spelt_as(own, old.frame[name], old.codes.get(name, {}))
         elif is_labels(values):
             try:
-                values = values.astype(object).replace({"True": 1, "False": 0}).astype(float)
-            except ValueError:
+                values = reread(table, as_numbers=[name]).frame[name]
+            except DiagnosticsError:
                 raise DiagnosticsError(
                     f"The column {quoted(name)} held numbers in the fitted data, and holds text here."
                 ) from None
         columns[name] = values.array
+    if counts := with_outcome and (model.spec.frequencies or model.spec.trials):
+        frame = pd.DataFrame(columns | {counts: table.column(counts).array}, index=table.frame.index)
+        return expanded(Table(frame), model.spec, model.formula.response, tuple(frame)).frame[list(columns)]
     return pd.DataFrame(columns, index=table.frame.index)
+
+
+def _loaded(model: Model, data: Any, with_outcome: bool) -> Table:
+    """By the conventions of the fitted data, where the new rows do not show their own."""
+    old = model.sample.table
+    options = options_for_new_rows(old)
+    data = _one_or_more_rows(data) if isinstance(data, dict) else data
+    if old.prepare:
+        given = load(data, EVERY_ROW).frame if isinstance(data, str | os.PathLike | Table) else data
+        data = old.prepare(given)
+        if isinstance(given, pd.DataFrame):
+            wanted = filter(None, (model.outcome.name, model.spec.weights))
+            others = [name for name in wanted if name in given and name not in data]
+            data = data.assign(**{name: given[name].array for name in others})
+    # Every row that is given gets its prediction.
+    return load(data, options if with_outcome else replace(options, totals="keep"), old.conventions)
 
 
 def _one_or_more_rows(data: dict[str, Any]) -> Any:
     return [data] if all(np.ndim(value) == 0 for value in data.values()) else data
 
 
-def _spelt_as(values: pd.Series, known: pd.Series) -> pd.Series:
-    levels = Labels.of(known.dropna()).levels
-    spelling = {level.lower(): level for level in levels} | {level: level for level in levels}
-    texts = values.astype(object).map(label, na_action="ignore")
-    return texts.map(lambda text: spelling.get(text, spelling.get(text.lower(), text)), na_action="ignore").astype(
-        "category"
-    )
+def _spelt_as(values: pd.Series, known: pd.Series, codes: Mapping[str, float]) -> pd.Series:
+    """Each label as the fitted data have it, if just one of theirs differs only in case or is the same number."""
+    levels, new = Labels.of(known.dropna()).levels, Labels.of(values)
+
+    def spelt(text: str) -> str:
+        if text in levels:
+            return text
+        alike = [
+            level
+            for level in levels
+            if level.lower() == text.lower() or same_number(label(codes.get(level, level)), text.replace(",", "."))
+        ]
+        return alike[0] if len(alike) == 1 else text
+
+    return pd.Series(np.array([*map(spelt, new.levels), None], dtype=object)[new.codes], dtype="category")
 
 
 def new_design(model: Model, design: Design, frame: pd.DataFrame) -> Array:

@@ -4,7 +4,6 @@ That objective is deviance / 2n + λ ((1 − α) ‖β‖² / 2 + α ‖β‖₁
 reweighted least-squares step is reduced to its cross-products, from which scikit-learn solves it.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,6 +17,7 @@ from diagnostics.linalg import rows_of, summed, weighted_gram
 from diagnostics.model.estimates import Estimates
 from diagnostics.model.fit import Fit
 from diagnostics.processes import shared_out
+from diagnostics.threads import quietly
 from diagnostics.wording import number
 
 L1_SHARES = {"ridge": 0.0, "elastic_net": 0.5, "lasso": 1.0}
@@ -126,7 +126,7 @@ class _Quadratic:
         # tolerance. One row stands in for them.
         pull, start = pull / self.unit, start / self.unit
         length = np.sqrt(max(1.0, 2 * abs(float(pull @ start))))
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             _, found, _, (sweeps,) = enet_path(
                 np.zeros((1, len(pull))),
                 np.array([length]),

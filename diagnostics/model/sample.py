@@ -11,7 +11,10 @@ from diagnostics.arrays import Array
 from diagnostics.design.formula import Factor, Formula, parse
 from diagnostics.design.screening import screen
 from diagnostics.errors import DiagnosticsError
+from diagnostics.families import FAMILIES
+from diagnostics.inherited import AS_FITTED, Errors
 from diagnostics.model.weighting import expanded, numbers_in
+from diagnostics.reading.rereading import reread
 from diagnostics.spec import COLUMN_LISTS, Spec
 from diagnostics.table import Table
 from diagnostics.wording import listing, quoted, rows_named
@@ -60,11 +63,14 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
     if len(table.frame) == 0:
         raise DiagnosticsError("The data have no rows.")
     formula, excluded = _choose_formula(table, spec)
-    columns = tuple(dict.fromkeys(c for name in (*formula.variables, *spec.roles) for c in table.columns_behind(name)))
+    table = as_the_model_reads(table, formula, spec)
+    crossed = filter(None, [errors_of(table, spec).crossed])
+    names = (*formula.variables, *spec.roles, *crossed)
+    columns = tuple(dict.fromkeys(column for name in names for column in table.columns_behind(name)))
     set_aside = _set_aside(table, spec, columns)
     table = expanded(table, spec, formula.response, columns)
     set_aside = set_aside if table.origin is None else set_aside[table.origin]
-    masks = ((name, table.column(name, name in (*spec.categorical, spec.cluster)).array.isna()) for name in columns)
+    masks = ((name, table.column(name).array.isna()) for name in columns)
     missing = {name: lacking for name, mask in masks if mask.any() and (lacking := mask & ~set_aside).any()}
     used = ~np.logical_or.reduce([set_aside, *missing.values()])
     if not used.any():
@@ -74,7 +80,27 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
     return Sample(table, formula, excluded, columns, missing, set_aside, used)
 
 
-def _set_aside(table: Table, spec: Spec, columns: tuple[str, ...]) -> Array:
+def errors_of(table: Table, spec: Spec) -> Errors:
+    if spec.covariance != AS_FITTED:
+        return Errors(spec.covariance)
+    if table.inherited.errors is None:
+        raise DiagnosticsError(f"covariance={quoted(AS_FITTED)} needs a statsmodels fit with errors of its own.")
+    return table.inherited.errors
+
+
+def as_the_model_reads(table: Table, formula: Formula, spec: Spec) -> Table:
+    """Codes keep their text unless the model also computes with them, and labelled scales give their numbers."""
+    computed = formula.used_as("smooth", "step")
+    labels = {*spec.categorical, *filter(None, [spec.cluster]), *formula.used_as("labels")}
+    labels -= computed | (formula.used_as("plain") - set(spec.categorical)) - set(table.doubts)
+    if both := set(spec.numeric) & set(spec.categorical):
+        raise DiagnosticsError(f"{listing(map(quoted, sorted(both)))} cannot be both `numeric` and `categorical`.")
+    if spec.family in FAMILIES and FAMILIES[spec.family].takes_numbers:
+        computed |= set(formula.response.variables)
+    return reread(table, sorted(labels), sorted({*spec.numeric, *(computed & set(table.codes))}))
+
+
+def dropped_by_label(table: Table, spec: Spec) -> Array:
     index = table.frame.index
     # On the command line, a row's number arrives as text.
     labels = [int(row) if row not in index and str(row).isdecimal() else row for row in spec.drop_rows]
@@ -82,7 +108,11 @@ def _set_aside(table: Table, spec: Spec, columns: tuple[str, ...]) -> Array:
     absent += [position for position in spec.drop_positions if position not in range(len(index))]
     if absent:
         raise DiagnosticsError(f"The data have no {rows_named(map(repr, absent))} to drop.")
-    mask = np.array(index.isin(labels)) if labels else np.zeros(len(index), dtype=bool)
+    return np.array(index.isin(labels)) if labels else np.zeros(len(index), dtype=bool)
+
+
+def _set_aside(table: Table, spec: Spec, columns: tuple[str, ...]) -> Array:
+    mask = dropped_by_label(table, spec)
     mask[list(spec.drop_positions)] = True
     if spec.weights:
         mask |= numbers_in(table, spec.weights, "weights", whole=False) == 0
@@ -105,11 +135,13 @@ def _choose_formula(table: Table, spec: Spec) -> tuple[Formula, dict[str, str]]:
     def usable(response: Sequence[str]) -> list[str]:
         excluded.update({name: f"gives the {role}" for name, role in roles.items() if name not in response})
         candidates = [name for name in table.frame.columns if name not in response and name not in excluded]
-        excluded.update(screen(table, candidates, spec.categorical))
+        excluded.update(screen(table, candidates, (*spec.categorical, *spec.numeric)))
         return [name for name in candidates if name not in excluded]
 
     if spec.target is not None:
         table.require(spec.target)
+        if (doubt := table.doubts.get(spec.target)) and not doubt.allows_labels:
+            raise DiagnosticsError(doubt.message)
         names = usable([spec.target]) if spec.predictors is None else [p for p in spec.predictors if p not in excluded]
         formula = Formula(Factor.column(spec.target), tuple((Factor.column(name),) for name in names))
         if not names and spec.predictors is None:

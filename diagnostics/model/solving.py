@@ -11,6 +11,7 @@ from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families.base import Family, Outcome, SeveralClasses, SingleIndex
+from diagnostics.inherited import Errors
 from diagnostics.linalg import rows_of
 from diagnostics.model import covariance, estimators, penalised
 from diagnostics.model.bootstrap import bootstrap
@@ -19,6 +20,7 @@ from diagnostics.model.estimates import Estimates
 from diagnostics.model.firth import firth_estimates, firth_fit
 from diagnostics.model.fit import Fit
 from diagnostics.model.joint import JointFit
+from diagnostics.model.repeats import find_repeats, identities
 from diagnostics.model.separation import Separation, classes_overlap, find_separation
 from diagnostics.model.spread import find_spread
 from diagnostics.model.zero_inflated import zero_inflated
@@ -45,8 +47,10 @@ class Problem:
     offset: Array | None
     prior: Array | None
     dependence: Dependence
+    errors: Errors
     rows: Array | None = None
     """The positions of these rows in the design, if they are not all of them."""
+    classes: tuple[str, ...] = ()
 
     def take(self, rows: Array) -> "Problem":
         offset, prior = (None if values is None else values[rows] for values in (self.offset, self.prior))
@@ -65,6 +69,12 @@ class Problem:
     def narrowed(self, columns: list[int]) -> "Problem":
         """Without the other columns. That is quicker than `only`, but the design's terms no longer match `x`."""
         return replace(self, x=self.x.T[columns].T, layout=self.layout.part(columns))
+
+    def with_copies(self, fit: Fit) -> "Problem":
+        """Knowing which rows are copies, so that no fold learns from a row that it is tested on."""
+        if self.dependence.blocks is not None or not find_repeats(fit, self.spec).are_copies:
+            return self
+        return replace(self, dependence=replace(self.dependence, copies=identities(self.x, self.y)))
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -108,15 +118,19 @@ def _weighted_by_spread(fit: Fit, problem: Problem) -> Fit:
 def solve(problem: Problem, whole: Fit | JointFit, outcome: Outcome) -> Solution:
     """The estimates that the specification asks for, from the maximum-likelihood fit."""
     spec = problem.spec
-    if spec.estimator not in WEIGHTED_ESTIMATORS and spec.covariance != "classical":
-        raise DiagnosticsError(f"estimator={quoted(spec.estimator)} has its own standard errors; omit `covariance`.")
+    if spec.estimator not in (*WEIGHTED_ESTIMATORS, "zero_inflated") and spec.covariance != "classical":
+        advice = f"to give up the fitted model's {problem.errors.name} errors, add covariance='classical'"
+        raise DiagnosticsError(
+            f"estimator={quoted(spec.estimator)} has its own standard errors; "
+            f"{advice if problem.errors.name else 'omit `covariance`'}."
+        )
     fit: Fit | JointFit
     if isinstance(whole, JointFit):
         separation, lost = joint_separation(whole, problem.design, outcome)
         fit = _with_prior(problem) if spec.estimator == "ridge" else whole
         if not separation and not fit.converged:
             raise DiagnosticsError(_NOT_CONVERGING)
-        estimates = joint_estimates(fit, lost, spec, problem.dependence)
+        estimates = joint_estimates(fit, lost, problem.errors, problem.dependence)
     else:
         separation, fit = find_separation(whole, problem.design)
         # A fit that diverges has no settled dispersion; that of its limit is the estimate.
@@ -126,7 +140,10 @@ def solve(problem: Problem, whole: Fit | JointFit, outcome: Outcome) -> Solution
             return Solution(whole, fit, separation, _alternative(fit, separation, problem))
         if not fit.converged and not (separation and separation.complete):
             raise DiagnosticsError(_NOT_CONVERGING)
-        estimates = _with_covariance(fit, Spec() if separation and separation.complete else spec, problem.dependence)
+        if separation and separation.complete:
+            estimates = _with_covariance(fit, replace(problem, errors=Errors("classical")))
+        else:
+            estimates = _class_weighted(fit, problem) if spec.class_weight else _with_covariance(fit, problem)
         if spec.estimator != "ml":
             estimates = replace(estimates, method=f"{WEIGHTED_ESTIMATORS[spec.estimator]}, {estimates.method}")
         if fit.is_exact:
@@ -155,6 +172,8 @@ def point_estimates(problem: Problem, fit: Fit | JointFit) -> Array:
     estimator = problem.spec.estimator
     if isinstance(fit, JointFit):
         return (fit if estimator == "ml" and fit.is_finite else _with_prior(problem)).coefficients
+    if problem.spec.class_weight:
+        fit = fit.reweighted(_class_weights(problem))
     if estimator in penalised.L1_SHARES:
         return _alternative(fit, None, problem).estimate
     if estimator == "firth" or not classes_overlap(fit):
@@ -181,12 +200,31 @@ def _alternative(fit: Fit, separation: Separation | None, problem: Problem) -> E
         case "ar1":
             return estimators.ar1(fit, problem.dependence)
         case "zero_inflated":
-            return zero_inflated(fit)
-    return penalised.penalised(fit, problem.spec.estimator, problem.spec.seed, problem.dependence.blocks)
+            return zero_inflated(fit, problem.errors, problem.dependence)
+    return penalised.penalised(
+        fit, problem.spec.estimator, problem.spec.seed, problem.with_copies(fit).dependence.blocks
+    )
 
 
-def _with_covariance(fit: Fit, spec: Spec, dependence: Dependence) -> Estimates:
-    match spec.covariance:
+def _class_weights(problem: Problem) -> Array:
+    y, given = problem.y.astype(int), problem.spec.class_weight
+    if given == "balanced":
+        return len(y) / (2 * np.bincount(y)[y])
+    return np.array([given.get(name, 1.0) for name in problem.classes])[y]
+
+
+def _class_weighted(fit: Fit, problem: Problem) -> Estimates:
+    """The weights say nothing of precision, so only sandwich errors hold."""
+    errors = Errors("HC3") if problem.errors.kind == "classical" else problem.errors
+    estimates = _with_covariance(fit.reweighted(_class_weights(problem)), replace(problem, errors=errors))
+    return replace(estimates, method=f"class weights and {estimates.method}")
+
+
+def _with_covariance(fit: Fit, problem: Problem) -> Estimates:
+    errors, dependence = problem.errors, problem.dependence
+    if errors.name:
+        return Estimates.of_fit(fit, *covariance.as_fitted(fit, errors, dependence))
+    match errors.kind:
         case "HC3":
             return Estimates.of_fit(fit, covariance.hc3(fit), fit.df_inference, "HC3 robust standard errors")
         case "cluster":
@@ -195,11 +233,10 @@ def _with_covariance(fit: Fit, spec: Spec, dependence: Dependence) -> Estimates:
             method = f"cluster-robust standard errors ({clusters:,} clusters)"
             return Estimates.of_fit(fit, covariance.clustered(fit, cluster), clusters - 1, method)
         case "newey_west":
-            time = dependence.times_for("covariance='newey_west'")
-            lags = covariance.newey_west_lags(fit.residuals, time)
+            lags = covariance.lags_for(errors, fit, dependence)
             method = f"Newey-West standard errors ({count(lags, 'lag')})"
-            root = covariance.newey_west(fit, time)
+            root = covariance.newey_west(fit, dependence.times_for("covariance='newey_west'"), lags)
             return Estimates.of_fit(fit, root, fit.df_inference, method, details={"lags": lags})
         case "bootstrap":
-            return bootstrap(fit, dependence.cluster, spec.seed)
+            return bootstrap(fit, dependence.cluster, problem.spec.seed)
     return Estimates.of_fit(fit, covariance.classical(fit), fit.df_inference, "classical standard errors")

@@ -56,7 +56,7 @@ def expanded(table: Table, spec: Spec, response: Factor, columns: tuple[str, ...
         frame = frame.assign(
             **{response.name: np.where(np.isnan(successes[origin]), np.nan, trial < successes[origin])}
         )
-    return replace(table, frame=frame, source=table, origin=origin)
+    return replace(table, frame=frame, written={}, source=table.as_read, origin=origin)
 
 
 def log_arrangements(origin: Array, y: Array) -> float:

@@ -1,6 +1,5 @@
 """Other learners on the same folds: would a more flexible model do better?"""
 
-import warnings
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
@@ -23,7 +22,7 @@ from diagnostics.prediction.rows import Learner, Rows
 from diagnostics.prediction.sentences import LOSS_NAMES, REGRESSION
 from diagnostics.prediction.validation import tested_on
 from diagnostics.processes import here_only, shared_out
-from diagnostics.threads import cores, one_blas_thread, one_openmp_thread
+from diagnostics.threads import cores, one_blas_thread, one_openmp_thread, quietly
 from diagnostics.wording import fixed, number, percent, quoted
 
 # A gain counts when it is beyond chance, allowing for the number of challengers, and this share of the loss.
@@ -228,7 +227,7 @@ def challenge(base: Prediction, chosen: Any = None) -> Challenge:
     wanted, folds = _wanted(standard, chosen), range(len(base._splits.pairs))
     tasks = list(product(wanted, folds))
     free_cores = cores if all(contender.is_standard for contender in wanted.values()) else here_only
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         results = shared_out(
             lambda task: _tried(wanted[task[0]], base, features, task[1]),
             tasks,

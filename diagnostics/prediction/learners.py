@@ -1,6 +1,5 @@
 """Learners. All that they learn, from knots to fences to the choice of terms, comes from their training rows."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from diagnostics.arrays import Array
-from diagnostics.errors import DiagnosticsError
+from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.linalg import rows_of, squared_norms_of_product
 from diagnostics.model.criteria import columns_of
 from diagnostics.model.fit import Fit
@@ -17,10 +16,14 @@ from diagnostics.model.intervals import count_interval, prediction_interval
 from diagnostics.model.joint import JointFit
 from diagnostics.model.selection import search
 from diagnostics.model.solving import Problem, point_estimates
+from diagnostics.model.users_estimator import fitted_clone, rows_at
 from diagnostics.prediction.rows import Learner, Predictions, Predictor, Rows
+from diagnostics.threads import quietly
+from diagnostics.wording import label
 
 IQR_FENCE = 1.5
 SMOOTHING = 1e-3
+LARGEST_PREDICTION = 1e70
 
 
 def fold_design(rows: Rows, train: Array) -> Array:
@@ -34,7 +37,7 @@ def fold_design(rows: Rows, train: Array) -> Array:
         from sklearn.preprocessing import StandardScaler
 
         imputer = IterativeImputer(Ridge(), max_iter=5, skip_complete=True, keep_empty_features=True)
-        with warnings.catch_warnings(action="ignore"):
+        with quietly():
             pipeline = make_pipeline(StandardScaler(), imputer).fit(x[train[:: max(1, len(train) // 20_000)]])
             return pipeline[0].inverse_transform(pipeline.transform(x))
     if not encoding.has_knots:
@@ -87,7 +90,8 @@ def regression(rows: Rows, fenced: bool = False) -> Learner:
         def predict(test: Array) -> Predictions:
             x = rows_of(whole.x, test)
             eta = whole.layout.predictors(x, coefficients, None if whole.offset is None else whole.offset[test])
-            mean = whole.family.mean(eta)
+            # One mistyped predictor can give a count too large to square.
+            mean = np.clip(whole.family.mean(eta), -LARGEST_PREDICTION, LARGEST_PREDICTION)
             if (
                 isinstance(fit, JointFit)
                 or fit.family.is_binary
@@ -98,7 +102,7 @@ def regression(rows: Rows, fenced: bool = False) -> Learner:
                 x if fit.rank == x.shape[1] else x[:, fit.basis.kept], fit.root
             )
             if not fit.family.has_scale:
-                return Predictions(mean, count_interval(fit, eta, np.minimum(variance, 10), 0.95, {}))
+                return Predictions(mean, count_interval(fit, eta, variance, 0.95, {}))
             spread = 1.0 if whole.prior is None else whole.prior[test] ** -0.5
             return Predictions(
                 mean, prediction_interval(fit, mean, variance, 0.95, spec.covariance == "bootstrap", spread)
@@ -113,12 +117,22 @@ def own(rows: Rows, fenced: bool = False) -> Learner:
     """What the result stands for: the regression, or the user's scikit-learn pipeline from its raw input."""
     if rows.model.learner is None:
         return regression(rows, fenced)
-    estimator, data = rows.model.learner
-    if len(data) != len(rows.y):
-        raise DiagnosticsError("A scikit-learn model is validated on its own rows; use predict() for others.")
-    return scikit_learn(
-        rows, estimator, lambda _: data if isinstance(data, pd.DataFrame) else np.asarray(data), fenced=fenced
-    )
+    users, classes = rows.model.learner, rows.model.outcome.labels
+
+    def learn(train: Array) -> Predictor:
+        learnt = users.refitted(within_fences(rows, train) if fenced else train)
+        places = [classes.index(label(each)) for each in np.asarray(getattr(learnt, "classes_", ())).tolist()]
+
+        def predict(test: Array) -> Predictions:
+            if test.max() < len(users.y):
+                return Predictions(predicted_by(learnt, rows_at(users.x, test), len(classes), places))
+            # Separate test rows have been through the fitted pipeline, which learnt from the same training rows.
+            x = rows_of(rows.problem.x, test)
+            return Predictions(rows.model.family.mean(rows.problem.layout.predictors(x, rows.model.estimates.estimate)))
+
+        return predict
+
+    return learn
 
 
 def for_new_frames(rows: Rows, train: Array) -> Callable[[pd.DataFrame], Array]:
@@ -160,36 +174,47 @@ def scikit_learn(
     rows: Rows, estimator: Any, inputs: Callable[[Array], Any], fitted: list[Any] | None = None, fenced: bool = False
 ) -> Learner:
     """A scikit-learn estimator on `inputs(train)`, which gives a matrix or frame of all rows."""
-    from sklearn.base import clone
-
     classes = rows.model.outcome.labels
+    estimator = _for_codes(estimator, classes)
 
     def learn(train: Array) -> Predictor:
         data = inputs(train)
         train = within_fences(rows, train) if fenced else train
-        take = getattr(data, "iloc", data).__getitem__
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                learnt = clone(estimator).fit(take(train), rows.y[train].astype(int) if classes else rows.y[train])
-        except (TypeError, ValueError) as error:
-            raise DiagnosticsError(f"{type(estimator).__name__} cannot be fitted: {error}") from error
+        learnt = fitted_clone(estimator, rows_at(data, train), rows.y[train].astype(int) if classes else rows.y[train])
         if classes and not hasattr(learnt, "predict_proba"):
             raise DiagnosticsError(
                 f"{type(estimator).__name__} gives no probabilities. Wrap it in CalibratedClassifierCV."
             )
         if fitted is not None:
             fitted.append(learnt)
-        return lambda test: Predictions(predicted_by(learnt, take(test), len(classes)))
+        return lambda test: Predictions(predicted_by(learnt, rows_at(data, test), len(classes)))
 
     return learn
 
 
-def predicted_by(learnt: Any, data: Any, classes: int) -> Array:
-    with warnings.catch_warnings(action="ignore"):
+def _for_codes(estimator: Any, classes: tuple[str, ...]) -> Any:
+    """Classes are fitted as 0, 1, …, which some learners demand, so weights by label must follow them."""
+    from sklearn.base import clone
+
+    def recoded(weights: dict[Any, float]) -> dict[Any, float]:
+        if set(map(label, weights)) <= set(classes):
+            return {classes.index(label(name)): weight for name, weight in weights.items()}
+        if set(weights) <= set(range(len(classes))):
+            return weights
+        raise unknown("class", next(name for name in weights if label(name) not in classes), classes)
+
+    settings = estimator.get_params() if classes and hasattr(estimator, "get_params") else {}
+    changes = {key: recoded(v) for key, v in settings.items() if key.endswith("class_weight") and isinstance(v, dict)}
+    return clone(estimator).set_params(**changes) if changes else estimator
+
+
+def predicted_by(learnt: Any, data: Any, classes: int, places: list[int] | None = None) -> Array:
+    """`places` are those of the learner's classes among the model's, if it has its own labels."""
+    with quietly():
         if not classes:
             return np.ravel(learnt.predict(data)).astype(float)
-        chances = np.zeros((len(data), classes))
-        chances[:, learnt.classes_.astype(int)] = learnt.predict_proba(data)
+        chances = np.zeros((data.shape[0], classes))
+        chances[:, places or learnt.classes_.astype(int)] = learnt.predict_proba(data)
     # A tree can be certain and wrong, which would leave its log loss at the mercy of one row.
     chances = (chances + SMOOTHING) / (1 + classes * SMOOTHING) if chances.min() == 0 else chances
     return chances[:, 1] if classes == 2 else chances

@@ -4,7 +4,6 @@ Each estimate is scikit-learn's. Its interval comes from each row's influence on
 for the AUC, allows for related rows when summed within clusters, and gives paired differences by subtraction.
 """
 
-import warnings
 from dataclasses import dataclass
 from typing import Literal
 
@@ -16,6 +15,7 @@ from diagnostics.arrays import Array
 from diagnostics.design.dependence import group_sums
 from diagnostics.families import LOGISTIC
 from diagnostics.model.fit import Fit
+from diagnostics.threads import quietly
 
 Scale = Literal["plain", "unit", "loss", "share", "one minus loss"]
 # Risks are kept this far from 0 and 1, so that one confident mistake does not make the log loss infinite.
@@ -44,7 +44,7 @@ class Metric:
             return np.nan, np.nan
         if self.scale in ("loss", "one minus loss") and error > 0:
             # A few large errors make the standard error itself uncertain (Satterthwaite).
-            squares = self.influence**2
+            squares = (self.influence / error) ** 2
             df = min(df, max(2 * squares.sum() ** 2 / max(np.sum((squares - squares.mean()) ** 2), 1e-300), 3))
         z = float(tails.t_quantile(0.975, df))
         ends = np.array([-z, z])
@@ -98,7 +98,7 @@ def for_numbers(y: Array, predicted: Array, interval: Array | None = None) -> di
     from sklearn import metrics
 
     errors, squared = y - predicted, squared_errors(y, predicted)
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         found = {
             "rmse": squared["rmse"],
             "mae": _mean(metrics.mean_absolute_error(y, predicted), np.abs(errors), "loss"),

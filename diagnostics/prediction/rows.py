@@ -41,10 +41,11 @@ class Rows:
     def of(cls, model: Model) -> "Rows":
         source, sample = model.candidates or model, model.sample
         if source.spec.missing == "drop" or not sample.incomplete.any():
-            return cls(model, sample.frame, replace(problem_of(source), spec=model.spec), source.whole.canonical_order)
+            problem = replace(problem_of(source), spec=model.spec).with_copies(source.fit)
+            return cls(model, sample.frame, problem, source.whole.canonical_order)
         problem, positions = incomplete_problem(model)
         order = np.lexsort((*np.nan_to_num(problem.x, nan=np.inf).T, problem.y))
-        return cls(model, sample.table.frame.iloc[positions], problem, order)
+        return cls(model, sample.table.frame.iloc[positions], problem.with_copies(source.fit), order)
 
     def followed_by(self, data: Any) -> "Rows":
         """These rows, and after them the complete rows of other data."""

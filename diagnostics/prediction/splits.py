@@ -1,6 +1,5 @@
 """Ways to divide rows into those that are learnt from and those that are tested on."""
 
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -12,6 +11,7 @@ from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model import resampling
 from diagnostics.prediction.rows import Rows
+from diagnostics.threads import quietly
 from diagnostics.wording import count, percent
 
 # With this many rows, five folds estimate performance as well as ten.
@@ -54,16 +54,28 @@ def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
         folds = min(folds, int(dependence.cluster.max()) + 1)
         few = dependence.cluster.max() < 1000
         kind = model_selection.StratifiedGroupKFold if strata is not None and few else model_selection.GroupKFold
-        groups, how = dependence.cluster[order], f", with each {spec.cluster} kept in one fold"
+        groups, how = dependence.cluster[order], f", with each {spec.cluster_name} kept in one fold"
     elif strata is not None:
         folds = min(folds, max(int(np.bincount(strata.astype(int)).max()), 2))
         kind, groups, how = model_selection.StratifiedKFold, None, ", shuffled and stratified"
     else:
         kind, groups, how = model_selection.KFold, None, ", shuffled"
-    with warnings.catch_warnings(action="ignore"):
+    with quietly():
         pairs = list(kind(folds, shuffle=True, random_state=seed).split(order, rows.y[order], groups))
     pairs = [(order[train], order[test]) for train, test in pairs if len(test)]
+    if dependence.copies is not None:
+        pairs, how = _with_their_copies(rows, pairs), f"{how}, with copies of a row in one fold"
     return Splits(pairs, f"{len(pairs)}-fold cross-validation{how}")
+
+
+def _with_their_copies(rows: Rows, pairs: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
+    """Each copy goes where the first of its kind is, so the other rows keep their places."""
+    copies, order = np.asarray(rows.dependence.copies), rows.order
+    first = order[np.unique(copies[order], return_index=True)[1]][copies]
+    tested = (np.isin(first[order], test) for _, test in pairs)
+    if not (moved := [(order[~each], order[each]) for each in tested if each.any() and not each.all()]):
+        raise DiagnosticsError("There are too few different rows to hold any out for testing.")
+    return moved
 
 
 def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
@@ -81,7 +93,7 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
             splitter = model_selection.GroupShuffleSplit(1, test_size=test_size, random_state=seed)
             (train, test), how = (
                 next(splitter.split(everything, groups=dependence.cluster)),
-                f", whole in {spec.cluster}",
+                f", whole in {spec.cluster_name}",
             )
         else:
             strata = _strata(rows) if stratify else None
@@ -89,6 +101,8 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
                 everything, test_size=test_size, random_state=seed, stratify=strata
             )
             how = ", stratified" if strata is not None else ""
+            if dependence.copies is not None:
+                [(train, test)], how = _with_their_copies(rows, [(train, test)]), f"{how}, with copies kept together"
     except ValueError as error:
         raise DiagnosticsError(f"The rows cannot be split: {error}") from None
     return Splits(
@@ -98,7 +112,8 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
 
 def resamples(rows: Rows, wanted: int, seed: int) -> list[Callable[[], Array]]:
     """Each gives the positions in one bootstrap sample of rows, or of clusters."""
-    units = np.argsort(rows.order) if rows.dependence.cluster is None else rows.dependence.cluster
+    together = rows.dependence.copies if rows.dependence.cluster is None else rows.dependence.cluster
+    units = np.argsort(rows.order) if together is None else together
 
     def positions(resample: resampling.Resample) -> Array:
         return np.repeat(rows.order, resample.counts())

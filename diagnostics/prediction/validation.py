@@ -130,6 +130,8 @@ def _outcomes(rows: Rows, predictor: Predictor, positions: Array, train: Array, 
 def _learnt(rows: Rows, learner: Learner, train: Array, cut: float | None) -> tuple[Predictor, float]:
     if len(train) < 2 or (rows.model.outcome.labels and np.ptp(rows.y[train]) == 0):
         raise DiagnosticsError("There are too few rows, or too few in one class, to hold any out for testing.")
+    if not rows.y[train].any():
+        raise DiagnosticsError("There are too few rows above zero to hold any out for testing.")
     predictor = learner(train)
     if cut is None and rows.model.family.is_binary:
         cut = curves.youden_threshold(rows.y[train], predictor(train).mean)

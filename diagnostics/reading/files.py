@@ -2,116 +2,109 @@
 
 import bz2
 import gzip
-import io
 import lzma
 import os
-import warnings
 import zipfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-import pandas as pd
-
 from diagnostics import limits
 from diagnostics.errors import DiagnosticsError
-from diagnostics.reading.columns import Typed, require_size
+from diagnostics.reading import records
+from diagnostics.reading.columns import require_size
+from diagnostics.reading.frames import from_arrow
 from diagnostics.reading.grid import find_table
 from diagnostics.reading.options import ReadOptions
-from diagnostics.table import Table
+from diagnostics.reading.raw import Raw, counted
+from diagnostics.table import Conventions
+from diagnostics.threads import quietly
 from diagnostics.wording import listing, quoted
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 LABELLED = (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt")
+R_FILES = (".rds", ".rdata", ".rda")
 COLUMNAR = {".parquet": "parquet", ".pq": "parquet", ".feather": "ipc", ".arrow": "ipc"}
 JSON = (".jsonl", ".ndjson", ".json")
 COMPRESSED: dict[str, Callable[[Path], Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_IF_GARBLED = "if its text looks garbled, give its `encoding`, such as cp1250, cp1251 or gbk"
 
 
-def read_file(source: str | os.PathLike[str], options: ReadOptions) -> Table:
-    path = Path(source).expanduser()
-    if not path.is_file():
-        problem = "is a folder" if path.is_dir() else "does not exist"
+def read_file(source: str | os.PathLike[str], options: ReadOptions, like: Conventions) -> Raw:
+    path = Path(os.path.expanduser(source))
+    if not os.path.isfile(path):
+        problem = "is a folder" if os.path.isdir(path) else "does not exist"
         raise DiagnosticsError(f"The data file {quoted(os.fspath(source))} {problem}.")
     _require_bytes(path.stat().st_size, "The file")
     try:
-        with warnings.catch_warnings(action="ignore"):
-            raw, typed, labels, notes = _read(path, options)
+        with quietly():
+            return _read(path, options, like)
     except (DiagnosticsError, MemoryError):
         raise
     except Exception as error:
         # Each format's library has exceptions of its own for a damaged file.
         raise DiagnosticsError(f"The file {quoted(path.name)} cannot be read: {error}") from error
-    frame = typed.frame(raw)
-    return Table(
-        frame,
-        os.fspath(source),
-        options.keywords(),
-        (*notes, *typed.notes),
-        labels,
-        typed.problems,
-        ordered=given_orders(raw, path.suffix.lower() in LABELLED),
-    )
 
 
-def given_orders(raw: pd.DataFrame, coded: bool = False) -> frozenset[str]:
-    """The columns whose levels came in an order of the user's, or of the file's codes, and not the alphabet's."""
-    kinds = {str(name): dtype for name, dtype in raw.dtypes.items() if isinstance(dtype, pd.CategoricalDtype)}
-    return frozenset(
-        name for name, kind in kinds.items() if coded or kind.ordered or not kind.categories.is_monotonic_increasing
-    )
-
-
-def _read(path: Path, options: ReadOptions) -> tuple[pd.DataFrame, Typed, dict[str, str], list[str]]:
+def _read(path: Path, options: ReadOptions, like: Conventions) -> Raw:
     suffix = path.suffix.lower()
     if suffix in LABELLED:
-        from diagnostics.reading.labelled import read_labelled
+        from diagnostics.reading.labelled import read_labelled, read_sas
 
-        raw, labels, notes = read_labelled(path, options)
-        return raw, Typed(options, from_text=False), labels, notes
+        return (read_sas if suffix == ".sas7bdat" else read_labelled)(path, options)
+    if suffix in R_FILES:
+        return records.read_r(path, options)
     if suffix in COLUMNAR:
-        return _numbered(_read_columnar(path, COLUMNAR[suffix])), Typed(options, from_text=False), {}, []
+        from pyarrow import dataset
+
+        stored = dataset.dataset(path, format=COLUMNAR[suffix])
+        require_size(stored.count_rows(), len(stored.schema))
+        return Raw(counted(from_arrow(stored.to_table())))
     if suffix in WORKBOOKS:
         from diagnostics.reading.sheets import read_workbook
 
         grid, notes = read_workbook(path, options)
-        typed = Typed(options, from_text=True)
-    else:
-        content, name = _unpacked(path)
-        if (suffix := Path(name).suffix.lower()) in JSON:
-            lines = not content.lstrip(b"\xef\xbb\xbf \r\n\t").startswith(b"[")
-            raw = pd.read_json(
-                io.BytesIO(content),
-                lines=lines,
-                dtype=False,
-                convert_dates=False,
-                precise_float=True,
-                encoding="utf-8-sig",
-            )
-            return _numbered(raw), Typed(options, from_text=True), {}, []
-        if suffix in (*WORKBOOKS, *LABELLED, *COLUMNAR):
-            raise DiagnosticsError(f"Only text is read from an archive. Unpack {quoted(name)} first.")
-        from diagnostics.reading.text import read_text
-
-        grid, separator, notes = read_text(content, options)
-        # Semicolons are how spreadsheets save where the decimal mark is a comma, so there 1.234 could be either.
-        typed = Typed(options, from_text=True, likely_decimal=None if separator == ";" else ".")
-    raw, passed_over = find_table(grid, options)
-    return raw, typed, {}, notes + passed_over
+        raw = find_table(grid, options)
+        return replace(raw, likely_decimal=like.decimal or ".", notes=notes + raw.notes)
+    return _read_text(path, options, like)
 
 
-def _numbered(frame: pd.DataFrame) -> pd.DataFrame:
-    if isinstance(frame.index, pd.RangeIndex):
-        return frame.set_axis(pd.RangeIndex(1, len(frame) + 1, name="row"))
-    return frame
+def _read_text(path: Path, options: ReadOptions, like: Conventions) -> Raw:
+    from diagnostics.reading.text import decoded
+
+    content, name = _unpacked(path)
+    if (suffix := Path(name).suffix.lower()) in (*WORKBOOKS, *LABELLED, *R_FILES, *COLUMNAR):
+        raise DiagnosticsError(f"Only text is read from an archive. Unpack {quoted(name)} first.")
+    text, encoding = decoded(content, options, like.encoding)
+    del content
+    # Nearly any bytes are valid in a code page, so that it fits proves nothing.
+    assumed = not options.encoding and not encoding.startswith(("utf", "ascii"))
+    advice = f"The file was taken to be in {encoding}; {_IF_GARBLED}." * assumed
+    try:
+        reader = records.read_json if suffix in JSON else records.read_arff if suffix == ".arff" else None
+        raw = reader(text) if reader else _delimited(text, options, like)
+    except DiagnosticsError as error:
+        raise DiagnosticsError(f"{error} {advice}".strip()) from None
+    notes = (f"encoding {encoding}{f' assumed ({_IF_GARBLED})' * assumed}",) * (encoding not in ("utf_8", "ascii"))
+    own = None if encoding.startswith(("utf", "ascii")) else encoding
+    return replace(raw, notes=notes + raw.notes, encoding=own, name_advice=advice)
 
 
-def _read_columnar(path: Path, kind: str) -> pd.DataFrame:
-    from pyarrow import dataset
+def _delimited(text: str, options: ReadOptions, like: Conventions) -> Raw:
+    from diagnostics.reading.text import SEPARATORS, read_text
 
-    stored = dataset.dataset(path, format=kind)
-    require_size(stored.count_rows(), len(stored.schema))
-    return stored.to_table().to_pandas(split_blocks=True, self_destruct=True)
+    grid, separator = read_text(text, options)
+    raw = find_table(grid, options)
+    # Semicolons are how spreadsheets save where the decimal mark is a comma, so there 1.234 could be either.
+    likely = like.decimal or (None if separator == ";" else ".")
+    if separator == "," and grid.cells.shape[1] > 1 and not ('"' in text and like.decimal):
+        # Between commas, a decimal comma would have needed quotation marks.
+        likely = "."
+    notes = (f"fields separated by {SEPARATORS.get(separator, separator)}",) * (
+        separator != "," and grid.cells.shape[1] > 1
+    )
+    return replace(raw, likely_decimal=likely, notes=notes + raw.notes)
 
 
 def _require_bytes(size: int, what: str) -> None:

@@ -17,6 +17,10 @@ _UNIT = "[$€£¥₹₽₩%]|R\\$|US\\$|USD|EUR|GBP|CHF"
 _GAP = "[ \u00a0\u202f\u2009'’]"
 _FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
+# From here up, a float cannot hold every whole number.
+EXACT_BELOW = 2.0**53
+_CLOCK = r"(?:(-?[0-9]{1,9}) days?,? \+?)?([0-9]{1,9}):([0-5][0-9]):([0-5][0-9](?:\.[0-9]+)?)"
+_QUALIFIED = rf"(?:[<>≤≥~]=? ?)?[-+−]?(?:{_UNIT})? ?[0-9][0-9.,]*|[0-9]+:[0-5][0-9]"
 
 
 def _pattern(decimal: str, thousands: str) -> str:
@@ -31,7 +35,7 @@ _DECORATION = re.compile(f"{_UNIT}|{_GAP}|[()]")
 
 
 def looks_numeric(cell: str) -> bool:
-    cell = cell.translate(_FULL_WIDTH)
+    cell = re.sub(r"(?<=[0-9])-$", "", cell.translate(_FULL_WIDTH))
     return bool(_EITHER.fullmatch(_DECORATION.sub("", cell).replace("−", "-"))) and not re.search(r"\d \d{1,2}\b", cell)
 
 
@@ -47,6 +51,21 @@ def as_plain_numbers(cells: pa.Array) -> pd.Series | None:
         return pd.Series(pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False))
     except pa.ArrowInvalid:
         return None
+
+
+def as_seconds(texts: pd.Series) -> Array | None:
+    """Durations written as hours:minutes:seconds, if all texts are."""
+    known = texts.dropna()
+    if known.empty or not re.fullmatch(_CLOCK, known.iloc[0]) or not known.str.fullmatch(_CLOCK).all():
+        return None
+    parts = texts.astype(object).str.extract(_CLOCK).astype(float).fillna({0: 0.0})
+    return parts.to_numpy() @ [86_400.0, 3600, 60, 1]
+
+
+def qualified_numbers(texts: pd.Series) -> Array:
+    """Texts such as <0.5, 123.5K or 4:35: a number with a bound or a unit. More than a few suffixes make them codes."""
+    found = texts.str.fullmatch(rf"(?:{_QUALIFIED}) ?[^0-9 ]{{0,8}}").to_numpy(dtype=bool)
+    return found & (texts[found].str.replace("^.*[0-9] ?", "", regex=True).nunique() <= 4)
 
 
 def with_decimal_commas(cells: pa.Array) -> pd.Series | None:
@@ -70,13 +89,19 @@ class Spelt:
     missing: Array
     units: tuple[str, ...]
     """The currency or percent signs seen; '' among them if some numbers have none."""
+    stored: Array
+    """The values of cells that were numbers already, and so say nothing of how the text is written; else NaN."""
 
     @classmethod
-    def of(cls, texts: pd.Series) -> "Spelt":
-        missing = texts.str.lower().isin(MISSING_NUMBERS).to_numpy()
+    def of(cls, texts: pd.Series, stored: Array | None = None) -> "Spelt":
+        stored = np.full(len(texts), np.nan) if stored is None else stored
+        is_stored = ~np.isnan(stored)
+        texts = texts.mask(is_stored, "0")
+        missing = texts.str.lower().isin(MISSING_NUMBERS).to_numpy(dtype=bool)
         if texts.str.contains("[０-９]").any():
             texts = texts.str.translate(_FULL_WIDTH)
         bare = texts.str.replace("[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+        bare = bare.str.replace(r"^([0-9](?:[0-9.,]*[0-9])?)-$", r"-\1", regex=True)
         bare = bare.str.replace(rf"^([-+]?)(?:{_UNIT}){_GAP}*", r"\1", regex=True)
         bare = bare.str.replace(rf"{_GAP}*(?:{_UNIT})$", "", regex=True)
         grouped = bare.str.fullmatch(rf"[-+]?\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?")
@@ -88,7 +113,10 @@ class Spelt:
         units = signed.str.replace(
             rf"[-+−–\d.,eE()]+$|^[-+−–\d.,()]+|[-+−–\d.,()]|{_GAP}|(?i:inf(inity)?)", "", regex=True
         )
-        return cls(bare, fits, missing, tuple(sorted(set(units.str.replace(r"^[eE]$", "", regex=True).unique()))))
+        seen = set(units.str.replace(r"^[eE]$", "", regex=True).unique())
+        # A cell that shows 12% stores 0.12, so beside the text 12% its unit is in doubt.
+        seen |= {""} if "%" in seen and is_stored.any() else set()
+        return cls(bare, fits, missing, tuple(sorted(seen)), stored)
 
     @property
     def numeric(self) -> Array:
@@ -105,4 +133,5 @@ class Spelt:
 
     def values(self, mark: str) -> Array:
         plain = self.bare.str.replace("," if mark == "." else ".", "", regex=False).str.replace(",", ".", regex=False)
-        return plain.where(self.fits[mark]).astype("float64[pyarrow]").to_numpy(dtype=float, na_value=np.nan)
+        read = pc.cast(pa.array(plain.where(self.fits[mark])), pa.float64()).to_numpy(zero_copy_only=False)
+        return np.where(np.isnan(self.stored), read, self.stored)

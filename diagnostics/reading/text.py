@@ -5,7 +5,7 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import islice
+from itertools import compress, islice
 
 import numpy as np
 import pandas as pd
@@ -15,8 +15,9 @@ from pyarrow import csv as arrow_csv
 
 from diagnostics.errors import DiagnosticsError
 from diagnostics.reading.columns import require_size
+from diagnostics.reading.frames import TEXT, from_arrow
 from diagnostics.reading.grid import HEAD_ROWS, Grid
-from diagnostics.reading.numbers import looks_numeric
+from diagnostics.reading.numbers import looks_missing, looks_numeric
 from diagnostics.reading.options import ReadOptions
 
 # In order of preference: a comma inside other fields is common, and these inside fields are not.
@@ -24,26 +25,28 @@ SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": 
 _HEAD_CHARACTERS = 2_000_000
 
 
-def read_text(raw: bytes, options: ReadOptions) -> tuple[Grid, str, list[str]]:
-    """The cells, the separator, and notes."""
-    encodings = [options.encoding] if options.encoding else ["utf_8", "utf_16", "cp1252"]
+def decoded(raw: bytes, options: ReadOptions, likely: str | None) -> tuple[str, str]:
+    """The text and its encoding."""
+    encodings = [options.encoding] if options.encoding else ["utf_8", "utf_16", likely or "cp1252"]
     # Bytes that are valid UTF-8 are UTF-8, even where the library finds its mojibake the tidier text.
     matches = from_bytes(raw, cp_isolation=encodings, threshold=100)
-    decoded = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
-    text = str(decoded).removeprefix("\ufeff")
-    if decoded is None or "\0" in text[:_HEAD_CHARACTERS]:
+    best = min(matches, key=lambda match: match.encoding != "utf_8", default=None)
+    text = str(best).removeprefix("\ufeff")
+    if best is None or "\0" in text[:_HEAD_CHARACTERS]:
         raise DiagnosticsError(f"The file is not text in {' or '.join(encodings)}. Give its `encoding`.")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text, best.encoding
+
+
+def read_text(text: str, options: ReadOptions) -> tuple[Grid, str]:
+    """The cells and the separator."""
     declared = re.match(r'"?sep=(.)"?[^\w\n]*\n', text)
     if declared:
         text = text[declared.end() - 1 :]
-    lines = enumerate(text[:_HEAD_CHARACTERS].split("\n"), 1)
-    head = "\n".join(line for k, line in lines if k not in options.skip_lines and k >= (options.header or 0))
+    lines = text[:_HEAD_CHARACTERS].split("\n")
+    numbers = np.arange(1, len(lines) + 1)
+    head = "\n".join(compress(lines, ~options.skips(numbers) & (numbers >= (options.header or 0))))
     separator = options.sep or (declared[1] if declared else _separator(head))
-    notes = [f"encoding {decoded.encoding}"] * (decoded.encoding not in ("utf_8", "ascii"))
-    notes += [f"fields separated by {SEPARATORS.get(separator, separator)}"] * (separator != ",")
-    return _grid(text, separator), separator, notes
+    return _grid(text, separator), separator
 
 
 def _records(text: str, separator: str, strict: bool = False) -> Iterator[tuple[int, list[str]]]:
@@ -100,6 +103,11 @@ def _separator(head: str) -> str:
             times == len(rows),
         )
 
+    first, *below = head.strip().split("\n", HEAD_ROWS)[:HEAD_ROWS]
+    are_numbers = all(looks_numeric(line) or looks_missing(line) for line in below)
+    if are_numbers and "," not in first and any("," in line for line in below) and not set(first) & set("\t;|"):
+        # One column of numbers with commas in them.
+        return ";"
     merits = {separator: merit(separator) for separator in SEPARATORS}
     best = max(merits, key=merits.__getitem__)
     return best if merits[best][0] else ","
@@ -121,10 +129,10 @@ def _grid(text: str, separator: str) -> Grid:
                 arrow_csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
             )
             if table.num_rows == lines:
-                return Grid(table.to_pandas().set_axis(pd.RangeIndex(1, lines + 1)), np.full(lines, width))
+                return Grid(from_arrow(table).set_axis(pd.RangeIndex(1, lines + 1)), np.full(lines, width))
         except pa.ArrowInvalid:
             pass
     records = dict(_records(text, separator, strict=True))
     widths = np.array([len(record) for record in records.values()], dtype=int)
     require_size(len(records), widths.max(initial=0))
-    return Grid(pd.DataFrame(list(records.values()), index=list(records), dtype="str").fillna(""), widths)
+    return Grid(pd.DataFrame(list(records.values()), index=list(records), dtype=TEXT).fillna(""), widths)

@@ -44,12 +44,19 @@ def write(
     paths: Mapping[str, Path],
     inputs: list[str | None],
     template: str | os.PathLike[str] | None = None,
+    force: bool = False,
 ) -> None:
-    """Composes the document only once it is known that the files may be written."""
-    for path in paths.values():
-        require_replaceable(path, [each for each in inputs if each])
+    """Composes the document only once it is known that the files may be written, and looks again before it writes."""
+
+    def require_all() -> None:
+        for path in paths.values():
+            require_replaceable(path, [each for each in inputs if each], force)
+
+    require_all()
     layout = read_template(template)
-    publish(finished_files(compose(), paths, layout))
+    files = finished_files(compose(), paths, layout)
+    require_all()
+    publish(files)
 
 
 def write_one(
@@ -57,8 +64,9 @@ def write_one(
     path: str | os.PathLike[str],
     inputs: list[str | None],
     template: str | os.PathLike[str] | None,
+    force: bool = False,
 ) -> Path:
-    """Writes the one format that the path's extension names."""
-    path = Path(path).expanduser()
-    write(compose, {format_of(path): path}, inputs, template)
+    """Writes the one format that the path's extension names. To name a file is to ask, unless it is a source."""
+    path = Path(os.path.expanduser(path))
+    write(compose, {format_of(path): path}, inputs, template, force or format_of(path) != "qmd")
     return path

@@ -67,10 +67,12 @@ def data_section(document: Document, result: Result) -> None:
     model = result._model
     sample = model.sample
     document.heading(2, "The data", anchor="data")
-    read = sample.table.rows_read
-    text = (
-        f"Of {count(read, 'row')}, {model.n:,} are used." if model.n < read else f"All {count(read, 'row')} are used."
-    )
+    read, used = sample.table.rows_read, model.rows_estimated
+    text = f"Of {count(read, 'row')}, {used:,} are used." if used < read else f"All {count(read, 'row')} are used."
+    if used > model.n:
+        text += f" The tables, figures and checks describe the {model.n:,} complete ones."
+    if sample.table.hides_labels:
+        text += " Rows are named by their place in the data, counted from 1."
     if sample.missing:
         gaps = sorted(sample.missing.items(), key=lambda item: -item[1].sum())
         text += f" Values are missing in {listing((f'{name} ({mask.sum():,})' for name, mask in gaps), limit=24)}."

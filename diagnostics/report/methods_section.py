@@ -36,6 +36,7 @@ SOURCES = {
     "Newey-West": "Newey and West 1987",
     "Firth": "Firth 1993",
     "Huber": "Huber 1981",
+    "agree with the model": "Bartlett et al. 2015",
     "imputation": "Rubin 1987",
     "bootstrap": "Efron and Tibshirani 1993",
 }
@@ -54,14 +55,16 @@ def _cited(method: str) -> str:
 def methods_paragraph(document: Document, result: Result) -> str:
     model = result._model
     event = f", with {quoted(result.event)} as the event" if result.event is not None else ""
-    lost = int(model.sample.incomplete.sum()) + model.sample.table.rows_lost_earlier
-    rows = f" after excluding {count(lost, 'row')} with missing values" if lost and model.spec.missing == "drop" else ""
+    imputed = model.rows_estimated - model.n
+    lost = int(model.sample.incomplete.sum()) + model.sample.table.rows_lost_earlier - imputed
+    rows = f" ({imputed:,} with imputed predictors)" if imputed else ""
+    rows += f" after excluding {count(lost, 'row')} with missing values" if lost else ""
     how = "; maximum likelihood gave no finite estimates" if model.estimates.method.startswith("no ") else ""
     how = how or f", using {_cited(model.estimates.method)}"
     terms = listing((term.name for term in model.design.terms), limit=20) or "a constant"
     sentences = [
         f"We fitted {model.family.described} of {model.outcome.name} on {terms}{event}, to "
-        f"{count(model.n, 'row')}{rows}{how}."
+        f"{count(model.rows_estimated, 'row')}{rows}{how}."
     ]
     if assessed := [
         text for name, text in ASSESSED.items() if name in result.checks and result.checks[name].status != "skipped"

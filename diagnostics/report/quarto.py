@@ -8,11 +8,13 @@ import sys
 import sysconfig
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from platformdirs import user_cache_path
 
 from diagnostics.errors import DiagnosticsError
+from diagnostics.leftovers import cleared_by
 
 OLDEST = (1, 9)
 PINNED = "1.9.38"
@@ -81,16 +83,17 @@ def _in_prefix(prefix: Path) -> Quarto:
     folders = os.pathsep.join(map(str, (root / "bin", prefix / "bin")))
     tools = {f"QUARTO_{key}": shutil.which(name, path=folders) for key, name in _TOOLS.items()}
     executable, plugin = shutil.which("quarto", path=folders), next(root.glob("lib/*deno_dom*"), None)
-    if executable is None or plugin is None or None in tools.values():
+    if executable is None or None in tools.values():
         raise DiagnosticsError(
             f"The copy of Quarto in {prefix} is incomplete. Delete that folder to have it fetched again."
         )
     variables = tools | {
+        # Builds for some processors lack this library, and Quarto then uses a slower parser of its own.
         "QUARTO_DENO_DOM": plugin,
         "QUARTO_SHARE_PATH": root / "share" / "quarto",
         "QUARTO_CONDA_PREFIX": root,
     }
-    return Quarto(executable, PINNED, {name: str(value) for name, value in variables.items()})
+    return Quarto(executable, PINNED, {name: str(value) for name, value in variables.items() if value})
 
 
 def _fetch(prefix: Path) -> None:
@@ -111,10 +114,9 @@ def _fetch(prefix: Path) -> None:
             )
             shutil.rmtree(staging, ignore_errors=True)
             # In a thread of its own, because a notebook already runs an event loop in this one.
-            with ThreadPoolExecutor(1) as pool:
+            with cleared_by(partial(shutil.rmtree, staging, ignore_errors=True)), ThreadPoolExecutor(1) as pool:
                 pool.submit(asyncio.run, _install(staging, prefix)).result()
-            (staging / "prefix").rename(prefix)
-            shutil.rmtree(staging, ignore_errors=True)
+                (staging / "prefix").rename(prefix)
     except Exception as error:
         raise DiagnosticsError(
             f"Quarto could not be fetched: {error}. Try again, "

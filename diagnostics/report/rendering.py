@@ -4,25 +4,26 @@ import contextlib
 import json
 import os
 import re
-import signal
+import shutil
 import subprocess
-import tempfile
+import sys
 import time
-import warnings
 from base64 import b64encode
 from collections.abc import Callable, Iterator, Sequence
 from importlib import resources
 from pathlib import Path
 
+from diagnostics import leftovers
 from diagnostics.errors import DiagnosticsError
 from diagnostics.processes import shared_out
 from diagnostics.report.document import ASSETS, Document
 from diagnostics.report.quarto import Quarto, find_quarto
-from diagnostics.threads import cores, one_blas_thread
+from diagnostics.threads import cores, one_blas_thread, quietly
 from diagnostics.views.markup import escape
 
 QUARTO_FORMATS = {"html": "html", "pdf": "typst", "docx": "docx"}
 FORMATS = (*QUARTO_FORMATS, "qmd")
+QUARTO_ADDRESS_SPACE = 128 * 2**30
 STYLES = ("report.css", "report.lua", "typst-show.typ")
 
 
@@ -46,7 +47,8 @@ def filled(template: str, **values: object) -> str:
             undefined=jinja2.StrictUndefined, trim_blocks=True, keep_trailing_newline=True
         )
         return environment.from_string(template).render(**values)
-    except jinja2.TemplateError as error:
+    except Exception as error:
+        # A template is a program, and can raise anything.
         raise DiagnosticsError(f"The template cannot be used: {error}") from error
 
 
@@ -63,26 +65,36 @@ def source(document: Document, folder: str, template: str | None = None) -> str:
 
 @one_blas_thread()
 def assets(document: Document, free_cores: Callable[[], int] = cores) -> dict[str, bytes]:
-    import matplotlib.style
-
-    from diagnostics.figures.style import RC
+    from diagnostics.figures.style import in_style
 
     def image(name: str) -> bytes:
         sheet, panel = document.panels[name]
         return sheet.image(panel)
 
     # A script that the font lacks is no reason to stop.
-    with matplotlib.style.context(["default", RC]), warnings.catch_warnings(action="ignore", category=UserWarning):
+    with in_style("default"), quietly():
         images = shared_out(image, list(document.panels), "Drawing", free_cores=free_cores)
     return {name: template_file(name) for name in STYLES} | dict(zip(document.panels, images, strict=True))
 
 
+@contextlib.contextmanager
+def scratch_folder(inside: str | None = None) -> Iterator[Path]:
+    try:
+        with leftovers.scratch_folder(inside) as folder:
+            yield folder
+    except OSError as error:
+        raise DiagnosticsError(
+            f"The report cannot be made in the scratch folder: {error.strerror}. Make room there, or name another "
+            "folder in the variable TMPDIR."
+        ) from error
+
+
 def render(
-    document: Document, formats: Sequence[str], template: str | None
+    document: Document, formats: Sequence[str], template: str | None, inside: str | None = None
 ) -> tuple[dict[str, bytes], dict[str, bytes]]:
     """The document in each of Quarto's formats, rendered at once in folders of their own; and its assets."""
     text, quarto = source(document, "assets", template), find_quarto() if formats else None
-    with tempfile.TemporaryDirectory(prefix="diagnostics-") as scratch, contextlib.ExitStack() as running:
+    with scratch_folder(inside) as scratch, contextlib.ExitStack() as running:
         jobs = {}
 
         def start(kind: str, files: dict[str, bytes]) -> None:
@@ -113,30 +125,35 @@ def render(
 @contextlib.contextmanager
 def _started(quarto: Quarto, folder: Path, kind: str, unedited: bool) -> Iterator[subprocess.Popen[bytes]]:
     (folder / "tmp").mkdir()
-    with (folder / "log").open("wb") as log:
-        process = subprocess.Popen(
-            [
-                quarto.executable,
-                "render",
-                "report.qmd",
-                "--to",
-                QUARTO_FORMATS[kind],
-                *["-M", "unedited:true"] * unedited,
-            ],
-            cwd=folder,
-            env=quarto.environment() | {"TMPDIR": str(folder / "tmp")},
-            stdin=subprocess.DEVNULL,
-            stdout=log,
-            stderr=log,
-            start_new_session=True,
-        )
-    try:
+    command = [
+        quarto.executable,
+        "render",
+        "report.qmd",
+        "--to",
+        QUARTO_FORMATS[kind],
+        *["-M", "unedited:true"] * unedited,
+    ]
+    variables = quarto.environment() | {"TMPDIR": str(folder / "tmp")}
+    with (
+        (folder / "log").open("wb") as log,
+        leftovers.program(command, cwd=folder, env=variables, stdout=log, stderr=log) as process,
+    ):
         yield process
-    finally:
-        if process.poll() is None:
-            # Quarto starts Deno, Pandoc and Typst, so the whole group must go.
-            os.killpg(process.pid, signal.SIGKILL) if hasattr(os, "killpg") else process.kill()
-            process.wait()
+
+
+def _lacking(folder: Path) -> str | None:
+    """Causes that Quarto reports with a stack dump, or not at all."""
+    if shutil.disk_usage(folder).free < 2**20:
+        return "The scratch folder is full. Make room there, or name another folder in the variable TMPDIR."
+    if sys.platform != "win32":
+        import resource
+
+        if 0 <= (limit := resource.getrlimit(resource.RLIMIT_AS)[0]) < QUARTO_ADDRESS_SPACE:
+            return (
+                f"Virtual memory is limited to {limit / 2**30:.1f} GiB (ulimit -v), and Quarto reserves far more than "
+                "it uses. Lift that limit, or write the report as .qmd and render it elsewhere."
+            )
+    return None
 
 
 def _finished(folder: Path, process: subprocess.Popen[bytes], kind: str) -> bytes:
@@ -148,5 +165,6 @@ def _finished(folder: Path, process: subprocess.Popen[bytes], kind: str) -> byte
         said = re.sub(r"\x1b\[[\d;]*m", "", (folder / "log").read_text("utf-8", "replace"))
         first_error = re.search(r"^.*error", said, re.IGNORECASE | re.MULTILINE)
         said = said[first_error.start() if first_error else -2000 :].split("Stack trace")[0].strip()
-        raise DiagnosticsError(f"Quarto could not render the {kind.upper()} report. It said:\n{said[:3000]}")
+        cause = _lacking(folder) or f"It said:\n{said[:3000]}"
+        raise DiagnosticsError(f"Quarto could not render the {kind.upper()} report. {cause}")
     return output.read_bytes()

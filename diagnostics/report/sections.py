@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import PurePath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from diagnostics.errors import DiagnosticsError, unknown
@@ -21,6 +22,7 @@ from diagnostics.report.data_section import data_section
 from diagnostics.report.document import Document
 from diagnostics.report.interpretation import in_words
 from diagnostics.report.methods_section import methods_section
+from diagnostics.report.numbering import with_numbered_rows
 from diagnostics.result import Result
 from diagnostics.sensitivity import AS_FITTED
 from diagnostics.threads import one_blas_thread
@@ -153,7 +155,7 @@ def model_section(document: Document, result: Result) -> None:
             f"The clearest associations, between rows alike in the other predictors, with 95% intervals.{caution}",
         )
         document.items(sentences)
-    table, blank = result.coefficients, ""
+    table, blank, by_t = result.coefficients, "", np.isfinite(model.estimates.df).any()
     if table["estimate"].isna().any():
         blank = " A dash marks a coefficient that is aliased with others or has no finite estimate."
     scale = "" if model.family.has_scale else f" on the {model.family.link_name} scale"
@@ -166,13 +168,13 @@ def model_section(document: Document, result: Result) -> None:
         )
     if "after_selection" in table:
         table = table.drop(columns="after_selection").rename(columns={"p_value": "p_after_selection"})
-    table = table.dropna(axis=1, how="all").rename(columns={"statistic": "t" if model.family.has_scale else "z"})
+    table = table.dropna(axis=1, how="all").rename(columns={"statistic": "t" if by_t else "z"})
     document.table(table, f"Coefficients{scale}, with {model.estimates.method}.{blank}")
     document.box("aside-text", f"{'; '.join(shown)}.")
     if "sensitivity" not in document.planned or (result.sensitivity["remedy"] == AS_FITTED).all():
         document.figure(overview.forest(result))
     if (result.term_tests["df"] > 1).any():
-        kind = "F" if model.family.has_scale else "χ²"
+        kind = "F" if by_t else "χ²"
         document.table(result.term_tests, f"Wald {kind} tests of each term as a whole, given all the others.")
     if model.diverged:
         return
@@ -251,12 +253,14 @@ def compose(
     sections: Sequence[str] | None = None,
     validation: Prediction | None = None,
     challengers: bool = False,
+    row_labels: bool | None = None,
     **others: Any,
 ) -> Document:
     for name in others:
-        raise unknown(
-            "report option", name, ("title", "author", "note", "sections", "challengers", "validation", "template")
-        )
+        known = ("title", "author", "note", "sections", "challengers", "validation", "template", "row_labels")
+        raise unknown("report option", name, known)
+    if not (result._model.spec.row_labels if row_labels is None else row_labels):
+        result = with_numbered_rows(result)
     planned = (
         SECTIONS
         if sections is None

@@ -17,10 +17,9 @@ def write_starter(result: Result, output: str | None) -> Path:
     model = result._model
     data = str(model.sample.table.path)
     path = Path(output or f"{data_stem(data)}-analysis.qmd")
-    if path.suffix != ".qmd" or path.exists():
-        raise DiagnosticsError(
-            f"{path} {'exists already' if path.exists() else 'does not end in .qmd'}. Choose another name with -o."
-        )
+    if path.suffix != ".qmd" or os.path.lexists(path):
+        problem = "exists already" if path.suffix == ".qmd" else "does not end in .qmd"
+        raise DiagnosticsError(f"{path} {problem}. Choose another name with -o.")
     # Quarto runs the cells in the document's own folder.
     source = Path(os.path.relpath(Path(data).expanduser(), path.parent)).as_posix()
     call = snippets.call(

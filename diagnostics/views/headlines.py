@@ -9,17 +9,19 @@ from diagnostics.wording import capitalised, count, listing, percent, quoted
 def what_was_modelled(model: Model) -> str:
     sample, outcome = model.sample, model.outcome
     total = sample.table.rows_read
-    rows = f"all {count(total, 'row')}" if model.n == total else f"{model.n:,} of {count(total, 'row')}"
+    used = model.rows_estimated
+    rows = f"all {count(total, 'row')}" if used == total else f"{used:,} of {count(total, 'row')}"
     if model.spec.frequencies or model.spec.trials:
         rows = (
             f"{count(len(sample.distinct_rows), 'row')} that stand for "
-            f"{count(model.n, 'trial' if model.spec.trials else 'case')}"
+            f"{count(used, 'trial' if model.spec.trials else 'case')}"
         )
     predictors = len(model.formula.predictors)
     text = f"{model.family.title} of {outcome.name} on {count(predictors, 'predictor') if predictors else 'a constant'}"
     text += f", using {rows}"
     if outcome.event is not None:
-        text += f"; the event is {quoted(outcome.event)} ({outcome.y.sum():,.0f}, or {percent(outcome.y.mean())})"
+        text += f"; the event is {quoted(outcome.event)} ({outcome.y.sum():,.0f}, or {percent(outcome.y.mean())}"
+        text += ", of the complete rows)" if used > model.n else ")"
     if model.family.options[:1] == ("reference",):
         text += f"; the reference class is {quoted(outcome.labels[0])}"
     elif model.parts:

@@ -68,7 +68,8 @@ def result_dict(result: Result) -> dict[str, Any]:
             "data": {
                 "file": table.path and PurePath(table.path).name,
                 "rows_read": table.rows_read,
-                "rows_used": model.n,
+                "rows_used": model.rows_estimated,
+                "rows_complete": model.n,
                 "rows_set_aside": sample.set_aside.sum(),
                 "missing": {name: mask.sum() for name, mask in sample.missing.items()},
                 "excluded": sample.excluded,

@@ -20,7 +20,7 @@ from diagnostics.design.axes import cuts_below
 from diagnostics.model.gibbs import Sampler
 from diagnostics.model.resampling import resamples
 from diagnostics.model.sweep import Sweep
-from diagnostics.model.zero_inflated import _information
+from diagnostics.model.zero_inflated import Mixture
 from diagnostics.prediction.tuned import TunedTree
 from tests.support import close
 
@@ -208,13 +208,16 @@ def test_imputations_are_statsmodels_draws():
     close(ours.data, plain.data, 1e-9)
 
 
-@pytest.mark.parametrize(("kind", "more"), [(ZeroInflatedPoisson, []), (ZeroInflatedNegativeBinomialP, [0.4])])
-def test_the_zero_inflated_information_is_the_slope_of_the_whole_score(kind, more):
+@pytest.mark.parametrize(("kind", "alpha"), [(ZeroInflatedPoisson, []), (ZeroInflatedNegativeBinomialP, [0.4])])
+def test_the_zero_inflated_likelihood_and_its_derivatives(kind, alpha):
     frame = table(200, 3, 8, "poisson")
     x, y, offset = design(frame, ["x0", "x1"]), frame["y"].to_numpy(), frame["x2"].to_numpy() / 10
-    at = np.r_[-1, 0.2, 0.3, -0.1, more]
-    plain = -approx_fprime(at, kind(y, x, offset=offset).score, centered=True)
-    close(_information(kind, y, x, offset, at), plain, 1e-6, 1e-6)
+    mixture, at = Mixture(y, x, offset, None if alpha else 0.0), np.r_[-1, 0.2, 0.3, -0.1, np.log(alpha)]
+    close(mixture.log_likelihood(at), kind(y, x, offset=offset).loglike(np.r_[at[:4], alpha]))
+    score, information = mixture.derivatives(at)
+    close(score, approx_fprime(at, mixture.log_likelihood, centered=True))
+    close(score, mixture.row_scores(at).sum(axis=0))
+    close(information, -approx_fprime(at, lambda each: mixture.derivatives(each)[0], centered=True), 1e-6, 1e-6)
 
 
 def test_resamples_are_the_same_in_any_order():

@@ -41,15 +41,6 @@ def assert_reads_as(source, expected, **options):
             assert frame[name].tolist() == expected[name].tolist()
 
 
-@pytest.fixture
-def saved(tmp_path):
-    def save(text, name="data.csv"):
-        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
-        return tmp_path / name
-
-    return save
-
-
 SPELLINGS = st.fixed_dictionaries(
     {
         "separator": st.sampled_from(",;\t|"),

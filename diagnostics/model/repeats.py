@@ -7,10 +7,11 @@ import pandas as pd
 from scipy import special
 
 from diagnostics.arrays import Array
-from diagnostics.model.core import Model
+from diagnostics.model.fit import Fit
+from diagnostics.spec import Spec
 
 # Rows count as copies if this share of those with the same predictors also have the same outcome, beyond chance.
-COPIED_SHARE = 0.7
+COPIED_SHARE, COPIED_P = 0.7, 0.005
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,13 +28,18 @@ class Repeats:
 _NONE = Repeats(np.zeros(0, dtype=int), 1.0, False, 1.0)
 
 
-def find_repeats(model: Model) -> Repeats:
-    x, y = model.design.x, model.outcome.y
-    if model.sample.table.origin is not None:
-        # Rows were repeated on purpose, for their frequencies or trials.
+def identities(x: Array, y: Array) -> Array:
+    """A code that equal rows share. It does not depend on the order of the rows."""
+    return np.unique(np.nan_to_num(np.column_stack([y, x]), nan=np.inf), axis=0, return_inverse=True)[1].ravel()
+
+
+def find_repeats(fit: Fit, spec: Spec) -> Repeats:
+    x, y = fit.x, fit.y
+    if spec.frequencies or spec.trials:
+        # Rows were repeated on purpose.
         return _NONE
     keys = np.zeros(len(y), dtype=np.uint64)
-    for column in x.T[model.design.intercept and x.shape[1] > 1 :]:
+    for column in x.T[fit.intercept and x.shape[1] > 1 :]:
         if _all_differ(column[:500]) and _all_differ(column):
             return _NONE
         keys = pd.util.hash_array(keys ^ (column + 0.0).view(np.uint64))
@@ -46,16 +52,16 @@ def find_repeats(model: Model) -> Repeats:
     sizes = np.bincount(pattern)
     shared = sizes > 1
     agree = (np.bincount(pattern[first_of_its_kind]) == 1)[shared]
-    same = model.fit.family.chance_of_same_outcome(y, np.clip(model.eta, -300, 300), model.fit.scale)
+    same = fit.family.chance_of_same_outcome(y, np.clip(fit.eta, -300, 300), fit.scale)
     chance = same ** (sizes[pattern] - 1)
-    if model.family.is_binary:
+    if fit.family.is_binary:
         chance = same ** sizes[pattern] + (1 - same) ** sizes[pattern]
     chance = (np.bincount(pattern, chance) / sizes)[shared]
     expected, groups = chance.sum(), len(chance)
     p = float(special.bdtrc(agree.sum() - 1, groups, min(expected / groups, 1))) if agree.any() else 1.0
     excess = (agree.sum() - expected) / max(groups - expected, 1e-9)
     copies = np.bincount(whole_row)
-    return Repeats(repeated, p, excess >= COPIED_SHARE, float(np.sqrt(copies @ copies / len(y))))
+    return Repeats(repeated, p, excess >= COPIED_SHARE and p < COPIED_P, float(np.sqrt(copies @ copies / len(y))))
 
 
 def _all_differ(keys: Array) -> bool:
