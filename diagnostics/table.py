@@ -19,6 +19,8 @@ class Doubt:
     message: str
     allows_labels: bool = False
     """Whether asking for the column as labels settles it."""
+    holds_numbers: bool = False
+    """Whether it would be a predictor but for this, and so must not be left out as free text."""
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,26 @@ def _for_the_process(setting: Callable[[], AbstractContextManager[Any]]) -> Call
     return shared
 
 
-one_blas_thread = _for_the_process(lambda: _controller("blas", "scipy.linalg").limit(limits=1))
+@_for_the_process
+@contextmanager
+def _own_blas_threads() -> Iterator[None]:
+    """threadpoolctl's own context can be left only by the thread that entered it."""
+    before = [(library, library.num_threads) for library in _controller("blas", "scipy.linalg").lib_controllers]
+    try:
+        yield
+    finally:
+        for library, threads in before:
+            library.set_num_threads(threads)
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    with _own_blas_threads():
+        for library in _controller("blas", "scipy.linalg").lib_controllers:
+            library.set_num_threads(1)
+        yield
+
+
 _own_filters = _for_the_process(warnings.catch_warnings)
 
 

@@ -173,6 +173,6 @@ def test_small_and_awkward_tables(model):
     with contextlib.suppress(DiagnosticsError):
         result = diagnostics.diagnose(frame, target="y", **keywords)
         print(result, file=io.TextIOWrapper(io.BytesIO(), "cp1252"))
-        assert unaccounted(result) == []
+        assert not (faults := unaccounted(result)), faults
         compose(result)
         result.predict(frame)

@@ -12,7 +12,17 @@ from tests.support import DATA, FORMULAS, REFERENCE, close, reference, sound, st
 
 TARGETS = {"airquality": "Ozone", "prestige": "prestige", "births": "low", "chile": "vote"}
 # Statistics that are in the outcome's units.
-WITH_UNITS = ("null_deviance", "residual_deviance", "aic", "null_aic", "bic", "null_bic")
+WITH_UNITS = (
+    "null_deviance",
+    "residual_deviance",
+    "aic",
+    "null_aic",
+    "bic",
+    "null_bic",
+    "shift",
+    "estimate",
+    "estimate_without",
+)
 
 
 def numbers(result):

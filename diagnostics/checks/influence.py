@@ -60,8 +60,9 @@ def examine(case: Case) -> Verdict:
                 proposals=partial(_proposals, case, rows),
                 size=float(shifts.max()),
             ).with_statistics(moved.statistics)
-            remaining = slopes_only(fit, (model.estimates.estimate - rest.coefficients) / rest.std_errors.clip(1e-300))
-            if model.spec.estimator in ("huber", "lad") and (rest.is_exact or remaining.max() <= 1.5 * HARMFUL_SHIFT):
+            remaining = slopes_only(fit, model.estimates.estimate - rest.coefficients)
+            agrees = rest.is_exact or not np.any(remaining > 1.5 * HARMFUL_SHIFT * rest.std_errors)
+            if model.spec.estimator in ("huber", "lad") and agrees:
                 return alarm.allowed_for("The robust estimates reported here agree with that fit.")
             return alarm
     if decisive := _decisive_rows(case):
@@ -107,7 +108,7 @@ def _moved(case: Case, rows: Array, rest: Fit, shifts: Array, p: float) -> Claus
     amount = f"{fixed(shift, 1)} standard errors"
     if not 0.8 < adjusted / shift < 1.25:
         size = "over 100" if adjusted > 100 else fixed(adjusted, 1)
-        amount += f", or {size} with the classical errors adjusted for {them}"
+        amount += f" ({size} by classical errors adjusted to the other rows)"
     with np.errstate(divide="ignore", invalid="ignore"):
         before, after = (
             tails.two_sided_p(f.coefficients / f.std_errors * shown(model), f.df_inference) for f in (fit, rest)

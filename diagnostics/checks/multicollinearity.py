@@ -185,7 +185,10 @@ def examine(case: Case) -> Verdict:
         summary = f"{worst.name} overlaps with {partners} ({_vif_named(found, worst)}): its standard error is {widened}"
         return verdict("note", f"{summary} times what it would otherwise be, which the intervals allow for.")
     how = dict.fromkeys(
-        each for term in found.terms if vifs[term.name] > largest + 0.05 for each in _allowances(found, term)
+        each
+        for term in found.terms
+        if round(vifs[term.name], 1) > round(largest, 1)
+        for each in _allowances(found, term)
     )
     aside = f", adjusted for {listing(how)}" if how else ""
     return verdict(
@@ -198,7 +201,7 @@ def _allowances(found: Collinearity, term: Term) -> list[str]:
     kinds = {
         "terms' own powers and interactions": bool(found.relatives(term)),
         "the number of coefficients in a term": len(found.plain.columns[term]) > 1,
-        "the model's weights": found.weighted.vif(term) > 1.001 * found.plain.vif(term),
+        "inflation by the model's weights": found.weighted.vif(term) > 1.001 * found.plain.vif(term),
     }
     return [kind for kind, applies in kinds.items() if applies]
 

@@ -66,7 +66,7 @@ def examine(case: Case) -> Verdict:
     seen = f"the variance of the counts is {number(ratio, 3)} times what the model expects ({p_is(p)})"
     if number(ratio, 3) != number(pearson, 3):
         seen = seen.replace("expects (", f"expects (Pearson dispersion {number(pearson, 3)} unadjusted; ")
-        allowances.append("the skew of small counts")
+        allowances.append("the counts' skew")
     seen = adjusted_for(allowances, seen)
     large = not 1 / WARN_DISPERSION < ratio < WARN_DISPERSION
     if p < ALARM_P and large:

@@ -56,7 +56,7 @@ def sparse_levels(model: Model) -> list[tuple[str, str, int, int]]:
         if axis.is_continuous or axis.distinct < 2:
             continue
         rows = np.bincount(axis.groups.codes)
-        events = np.bincount(axis.groups.codes, model.outcome.y).astype(int)
+        events = np.bincount(axis.groups.codes, model.outcome.y * model.family.is_binary).astype(int)
         limiting = np.minimum(events, rows - events) if model.family.is_binary else rows
         found += [
             (axis.name, axis.groups.levels[k], rows[k], events[k]) for k in np.flatnonzero(limiting < SPARSE_LEVEL)

@@ -204,12 +204,13 @@ def init(data: str, output: str | None, **keywords: Any) -> None:
     context_settings={"ignore_unknown_options": True, "allow_interspersed_args": False}, add_help_option=False
 )
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
-def quarto(arguments: tuple[str, ...]) -> None:
+@click.pass_obj
+def quarto(owns_process: bool | None, arguments: tuple[str, ...]) -> None:
     """Run Quarto itself, in the environment that it needs."""
     from diagnostics.report.quarto import find_quarto
 
     found = find_quarto()
-    if os.name == "posix":
+    if owns_process and os.name == "posix":
         # In this process's place, Quarto gets any signal itself.
         os.execve(found.executable, [found.executable, *arguments], found.environment())
     sys.exit(subprocess.run([found.executable, *arguments], env=found.environment()).returncode)
@@ -222,4 +223,4 @@ def main() -> None:
     # The libraries make a million long-lived objects as they load; searching those for cycles takes a tenth of a run.
     gc.set_threshold(1_000_000, 20, 20)
     atexit.register(gc.freeze)
-    commands(prog_name="diagnostics")
+    commands(prog_name="diagnostics", obj=True)

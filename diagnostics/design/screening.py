@@ -22,7 +22,8 @@ def screen(table: Table, candidates: Iterable[str], categorical: tuple[str, ...]
     """The candidates to leave out, each with its reason."""
     names = [name for name in candidates if name not in table.blocks]
     # Numbers with a typo are not free text: they are kept, so that the error about them is raised.
-    kept = {*categorical, *(name for name in table.doubts if not _IDENTIFIER_NAME.search(name))}
+    doubted = (name for name, doubt in table.doubts.items() if doubt.holds_numbers)
+    kept = {*categorical, *(name for name in doubted if not _IDENTIFIER_NAME.search(name))}
     reasons = {name: _reason(name, table.frame[name], name in kept, len(names) == 1) for name in names}
     return {name: reason for name, reason in reasons.items() if reason}
 

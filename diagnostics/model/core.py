@@ -185,7 +185,9 @@ class Model:
         own = self.whole.family.parameters()
         if "zero_share" in details:
             criteria = self._criteria(details["log_likelihood"], self.size)
-            own = {"zero_share": details["zero_share"]} | ({"theta": 1 / details["alpha"]} if own else {})
+            own = {"zero_share": details["zero_share"]} | (
+                {"theta": 1 / details["alpha"] if details["alpha"] else np.inf} if own else {}
+            )
         # With weights, the sums of squares are weighted, and the shares of variance follow from them.
         return {
             **criteria,

@@ -53,7 +53,10 @@ class _Average:
     def estimates(self, model: Model) -> Estimates:
         known = np.isfinite(model.estimates.estimate)
         root = self.gradient[:, known] @ model.estimates.root[known]
-        return Estimates.wald(self.value, root, np.nanmin(model.estimates.df), "")
+        # A change that runs only through aliased coefficients is unknown, and not zero.
+        sizes = np.abs(self.gradient)
+        unknown = (sizes[:, known].sum(axis=1) <= 1e-9 * sizes.sum(axis=1)) & sizes[:, ~known].any(axis=1)
+        return Estimates.wald(np.where(unknown, np.nan, self.value), root, np.nanmin(model.estimates.df), "")
 
 
 class _Rows:

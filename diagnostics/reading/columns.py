@@ -25,7 +25,7 @@ from diagnostics.reading.numbers import (
 from diagnostics.reading.options import ReadOptions
 from diagnostics.reading.raw import Raw
 from diagnostics.table import Conventions, Doubt, Table, numbering_of
-from diagnostics.wording import agree, label, listing, quoted
+from diagnostics.wording import agree, label, listing, printable, quoted
 
 # A column is numbers with typos, and not labels, when this share of its cells, or of its values, are numbers.
 MOSTLY_NUMBERS = 0.8
@@ -203,7 +203,8 @@ class _Typed:
 
             column = column.astype(object).map(text, na_action="ignore").astype(TEXT)
         codes, distinct = pd.factorize(column)
-        texts = as_text(pc.utf8_trim_whitespace(pa.array(distinct, pa.large_string())))
+        # Old programs end a file with Ctrl-Z.
+        texts = as_text(pc.utf8_trim_whitespace(pc.utf8_rtrim(pa.array(distinct, pa.large_string()), "\x1a")))
         if (foreign := texts.str.contains("[^ -~]").to_numpy(dtype=bool)).any():
             texts[foreign] = [unicodedata.normalize("NFC", each) for each in texts[foreign]]
         texts = texts.mask(texts.isin(self.options.missing_in(name)), "")
@@ -213,8 +214,8 @@ class _Typed:
     def _remark(self, remark: str, name: str) -> None:
         self.remarks.setdefault(remark, []).append(name)
 
-    def _doubt(self, name: str, message: str, allows_labels: bool = True) -> None:
-        self.doubts.setdefault(name, Doubt(message, allows_labels))
+    def _doubt(self, name: str, message: str, allows_labels: bool = True, holds_numbers: bool = False) -> None:
+        self.doubts.setdefault(name, Doubt(message, allows_labels, holds_numbers))
 
     def _from_text(self, name: str, column: _Text) -> Any:
         spelt = column.spelt
@@ -233,12 +234,15 @@ class _Typed:
                 f"The column {quoted(name)} holds numbers, except {self._cells(column, bad)}. Correct "
                 f"{agree(column.counts[bad].sum(), 'it', 'them')}, list such values in `na` if they mean missing, or "
                 "name the column in `categorical` or `exclude`.",
+                holds_numbers=True,
             )
         elif bad.any() and _are_quantities(column, bad):
             self._doubt(
                 name,
                 f"The column {quoted(name)} holds numbers with a bound or a unit: {self._cells(column, bad)}. Write "
                 "them as plain numbers, or name the column in `categorical` or `exclude`.",
+                # 13:30 is as likely a time of day.
+                holds_numbers=not column.texts.str.contains(":").any(),
             )
         return self._labels(name, column)
 
@@ -331,16 +335,18 @@ class _Typed:
 
     def _cells(self, column: _Text, chosen: Array) -> str:
         rows, index = np.flatnonzero(np.r_[chosen, False][column.codes]), self.raw.cells.index
-        named = [f"{quoted(column.texts.iloc[column.codes[row]][:40])} in row {index[row]}" for row in rows[:5]]
+        named = [
+            f"{quoted(printable(column.texts.iloc[column.codes[row]][:40]))} in row {index[row]}" for row in rows[:5]
+        ]
         return listing(named + [f"{len(rows) - 5:,} more"] * (len(rows) > 5), limit=6)
 
 
 def _has_typos(column: _Text, bad: Array) -> bool:
     """A label that recurs among a few numbers, as 3+ does after 0, 1 and 2, is a category; among many it is not."""
     numbers = column.spelt.numeric.sum()
-    if numbers > 10:
-        return max(column.numeric_share, numbers / (numbers + bad.sum())) >= MOSTLY_NUMBERS
-    return column.numeric_share >= MOSTLY_NUMBERS and column.counts[bad].max() < 3
+    if numbers > MOST_CODES and numbers / (numbers + bad.sum()) >= MOSTLY_NUMBERS:
+        return True
+    return column.numeric_share >= MOSTLY_NUMBERS and (numbers > 10 or column.counts[bad].max() < 3)
 
 
 def _are_quantities(column: _Text, bad: Array) -> bool:

@@ -32,6 +32,8 @@ class Grid:
 
 def find_table(grid: Grid, options: ReadOptions) -> Raw:
     filled = pd.DataFrame({k: (cells != "") & ~cells.str.isspace() for k, cells in grid.cells.items()}, dtype=bool)
+    if filled.empty:
+        raise DiagnosticsError("The file is empty.")
     keep = filled.any(axis=1).to_numpy() & ~options.skips(grid.cells.index.to_numpy())
     if not keep.any():
         raise DiagnosticsError("The file is empty.")

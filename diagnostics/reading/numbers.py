@@ -101,7 +101,9 @@ class Spelt:
         if texts.str.contains("[０-９]").any():
             texts = texts.str.translate(_FULL_WIDTH)
         bare = texts.str.replace("[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
-        bare = bare.str.replace(r"^([0-9](?:[0-9.,]*[0-9])?)-$", r"-\1", regex=True)
+        # Whole numbers that all end in a minus, as in 25-, 30-, 35-, are bands.
+        if bare.str.endswith("-").any() and bare.str.fullmatch(r"[0-9]+|[0-9.,]*[.,][0-9]+-?").any():
+            bare = bare.str.replace(r"^([0-9](?:[0-9.,]*[0-9])?)-$", r"-\1", regex=True)
         bare = bare.str.replace(rf"^([-+]?)(?:{_UNIT}){_GAP}*", r"\1", regex=True)
         bare = bare.str.replace(rf"{_GAP}*(?:{_UNIT})$", "", regex=True)
         grouped = bare.str.fullmatch(rf"[-+]?\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?")

@@ -63,7 +63,7 @@ def require_replaceable(path: Path, inputs: Collection[str], asked: bool = False
             return
     except (OSError, ValueError) as error:
         raise DiagnosticsError(f"{path} cannot be written: {getattr(error, 'strerror', error)}.") from error
-    state = "has been edited" if seals.is_marked(content) else "is not an earlier report as it was written"
+    state = "has been edited" if seals.is_marked(content) else "is not an earlier result as we wrote it"
     raise DiagnosticsError(
         f"{path} {state}, and would be overwritten. Choose another folder or name, or replace it with --force "
         "(force=True in Python)."

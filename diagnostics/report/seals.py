@@ -11,6 +11,7 @@ _MARKS = {
     ".pdf": b"%% " + _WORDS + b"\n",
     ".docx": _WORDS,
 }
+_BEFORE = {".pdf": b"startxref", ".json": b"\n}", ".html": b"</html>"}
 _DIGITS = 10
 
 
@@ -30,8 +31,8 @@ def sealed(content: bytes, suffix: str) -> bytes:
     if suffix == ".docx":
         # An archive ends with the length of its comment.
         content = content[:-2] + len(mark % (b"0" * _DIGITS)).to_bytes(2, "little")
-    elif suffix in (".pdf", ".json"):
-        place = content.rindex(b"startxref" if suffix == ".pdf" else b"\n}")
+    elif suffix in _BEFORE and _BEFORE[suffix] in content[-100:]:
+        place = content.rindex(_BEFORE[suffix])
     return content[:place] + mark % digest(content).encode() + content[place:]
 
 

@@ -69,6 +69,14 @@ def test_an_infinite_slope_is_left_empty(term):
     assert np.isnan(fitted(f"y ~ {term}", frame).marginal_effects.loc["t", "estimate"])
 
 
+@pytest.mark.parametrize("outcome", ["y", "event"])
+def test_an_aliased_predictor_has_no_effect_to_show(outcome):
+    effects = fitted(
+        f"{outcome} ~ x + z + both + g + again", FRAME.eval("both = x + z").assign(again=FRAME["g"])
+    ).marginal_effects
+    assert set(effects.index[effects["estimate"].isna()]) == {"both", "again"}
+
+
 def test_a_factor_of_a_function_has_contrasts():
     close(
         fitted("y ~ factor(log(site))").marginal_effects.iloc[:, 1:], fitted("y ~ C(site)").marginal_effects.iloc[:, 1:]

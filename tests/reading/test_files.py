@@ -222,6 +222,8 @@ def test_dates_that_could_go_either_way_matter_only_as_the_order(saved):
     ("text", "expected"),
     [
         ("k,a\nSL,１２\nsl,3\nSL.,4\nSL,5\n", {"k": ["SL"] * 4, "a": [12, 3, 4, 5]}),
+        ("a,b\n1,2\n3,4\x1a", {"a": [1, 3], "b": [2, 4]}),
+        ("price\n1,5\n2,25\n", {"price": [1.5, 2.25]}),
         ("price\n1\n2\n3\n", {"price": [1, 2, 3]}),
         ("a,b\n1,2,\n3,4,\n", {"a": [1, 3], "b": [2, 4]}),
         ('"a" "b"\n"r1" 1 2\n"r2" 3 4\n', {"a": [1, 3], "b": [2, 4]}),

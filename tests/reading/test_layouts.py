@@ -27,7 +27,6 @@ CSV = FRAME.to_csv(index=False)
         [f"{k / 2}K" for k in range(200, 260)],
         [f"{k}.5{'KM'[k % 2]}" for k in range(12)] * 5,
         [f"{k} kg" for k in range(60)],
-        [f"{k // 7}:{k % 60:02}" for k in range(60)],
     ],
 )
 def test_numbers_with_a_bound_or_a_unit_are_named(cells):
@@ -38,11 +37,25 @@ def test_numbers_with_a_bound_or_a_unit_are_named(cells):
 
 
 @pytest.mark.parametrize(
-    "cells", [["5 mg", "10 mg", "20 mg"], ["<20", "20-29", "30+"], [f"{k}{'ABCDEF'[k % 6]}" for k in range(30)]]
+    "cells",
+    [
+        ["5 mg", "10 mg", "20 mg"],
+        ["<20", "20-29", "30+"],
+        [*(f"{k}-" for k in range(0, 80, 5)), "80+"],
+        ["25-", "30-"],
+        [f"{k}{'ABCDEF'[k % 6]}" for k in range(30)],
+    ],
 )
 def test_bands_and_codes_stay_labels(cells):
     frame = diagnostics.read(pd.DataFrame({"x": np.resize(cells, 60)}))
     assert frame["x"].nunique() == len(cells) and not frame.attrs["notes"]
+
+
+def test_minutes_or_a_time_of_day_never_become_dummies():
+    frame = sound(60)[["y", "a"]].assign(time=[f"{k // 7}:{k:02}" for k in range(60)])
+    assert "time" in diagnostics.diagnose(frame, target="y").excluded
+    with pytest.raises(DiagnosticsError, match="'0:00' in row 0"):
+        diagnostics.diagnose(frame.iloc[np.arange(600) % 30], "y ~ time")
 
 
 def test_a_trailing_minus(saved):

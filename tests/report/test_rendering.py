@@ -191,7 +191,7 @@ def test_the_shortcut_for_an_unedited_source_changes_nothing_that_shows(tmp_path
     result = diagnostics.diagnose(sound(), "y ~ a + g")
     template = ROOT / "templates" / "report.qmd.jinja"
     short, plain = (
-        result.report(tmp_path / f"{k}.html", each, sections=["summary", "model"]).read_text()
+        result.report(tmp_path / f"{k}.html", each, sections=["summary", "model"]).read_text().split("written by")[0]
         for k, each in enumerate([None, template])
     )
     assert short != plain

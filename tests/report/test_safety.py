@@ -54,7 +54,7 @@ def contents(folder):
 def test_a_file_of_the_users_is_not_replaced(study, command, name):
     (study / name).write_text(sound(5).to_json(orient="table"))
     before, done = contents(study), run(command[0], "study.csv", *command[1:])
-    assert done.exit_code == 2 and f"{name} is not an earlier report" in done.output and "--force" in done.output
+    assert done.exit_code == 2 and f"{name} is not an earlier result" in done.output and "--force" in done.output
     assert contents(study) == before
 
 
