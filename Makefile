@@ -1,7 +1,8 @@
 PYTHON ?= python3
+NEWEST_PYTHON ?= 3.15
 BIN := .venv/bin
 
-.PHONY: report gallery test lint
+.PHONY: report gallery test lint fuzz test-oldest test-newest
 
 report: .venv/installed
 	$(BIN)/diagnostics report data/boston.csv --target medv --to html,pdf -o reports
@@ -11,6 +12,21 @@ gallery: .venv/installed
 
 test: .venv/installed-for-tests
 	$(BIN)/pytest -n auto
+
+fuzz: .venv/installed-for-tests
+	$(BIN)/pytest -n auto --hypothesis-profile long tests/test_fuzzing.py
+
+# Old libraries warn of each other's later versions, which says nothing of ours.
+test-oldest: .venv/installed-for-tests
+	$(BIN)/uv venv --clear --seed --python 3.11 build/oldest
+	$(BIN)/python -m tests.floors > build/floors.txt
+	$(BIN)/uv pip install --python build/oldest --constraint build/floors.txt --editable '.[dask,notebook,test]'
+	build/oldest/bin/pytest -n auto -W ignore::DeprecationWarning
+
+test-newest: .venv/installed-for-tests
+	$(BIN)/uv venv --clear --seed --python $(NEWEST_PYTHON) build/newest
+	$(BIN)/uv pip install --python build/newest --upgrade --editable '.[dask,notebook,test]'
+	build/newest/bin/pytest -n auto
 
 lint: .venv/installed-for-tests
 	$(BIN)/ruff check .

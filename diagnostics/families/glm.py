@@ -50,7 +50,7 @@ class GeneralisedLinear(SingleIndex):
         if converged or value(gamma) > value(start):
             return gamma, converged
         # Newton's method has overshot, as it can with extreme counts.
-        return likelihood.by_trust_region(start, maxiter=2 * MOST_ITERATIONS)
+        return likelihood.by_trust_region(start, 2 * MOST_ITERATIONS)
 
 
 def glm_results(family: Any, y: pd.Series, x: pd.DataFrame, offset: Array | None, estimate: Array, root: Array) -> Any:

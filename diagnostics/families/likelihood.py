@@ -1,4 +1,4 @@
-"""Maximises a likelihood with statsmodels' optimisers."""
+"""Maximises a likelihood with statsmodels' Newton optimiser, or more warily where that overshoots."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from diagnostics.threads import quietly
 
 # In an orthonormal basis a step is measured in about standard errors, and Newton's next would be its square.
 LAST_STEP = 1e-5
+DAMPINGS, MOST_SHRINKINGS = np.geomspace(1e-15, 1, 100), 12
 
 
 @cache
@@ -68,10 +69,31 @@ class Likelihood:
             return start, False
         return end, len(path) <= iterations
 
-    def by_trust_region(self, start: Array, **options: Any) -> tuple[Array, bool]:
+    def _climbed(self, at: Array, iterations: int) -> Array:
+        """Newton's steps, damped to stay within a radius. Before version 1.17, SciPy's own could loop for ever."""
+        height, radius = self.value(at), 1.0
+        for _ in range(iterations):
+            score, information = self.derivatives(at)
+            if not np.isfinite(information).all() or not 1e-11 < np.linalg.norm(score) < np.inf:
+                break
+            values, vectors = np.linalg.eigh(information)
+            along = score @ vectors
+            for _ in range(MOST_SHRINKINGS):
+                steps = along / (np.abs(values) + DAMPINGS[:, None] * np.linalg.norm(score) / radius)
+                lengths = np.linalg.norm(steps, axis=1)
+                least = min(int(np.sum(lengths > radius)), len(steps) - 1)
+                if steps[least] @ along <= np.finfo(float).eps * abs(height):
+                    return at
+                if (reached := self.value(at + vectors @ steps[least])) > height:
+                    at, height, radius = at + vectors @ steps[least], reached, max(radius, 3 * lengths[least])
+                    break
+                radius = lengths[least] / 4
+        return at
+
+    def by_trust_region(self, start: Array, iterations: int) -> tuple[Array, bool]:
         """For where Newton's method overshoots, which this cannot. Newton's last steps then prove convergence."""
-        end = self._searched(start, method="minimize", min_method="trust-exact", **options)
-        end = start if end is None else end
+        with np.errstate(all="ignore"):
+            end = self._climbed(start, iterations)
         polished, converged = self.by_newton(end, 3)
         height = self.value(end)
         return (

@@ -89,8 +89,7 @@ class JointFit:
         )
         theta, converged = likelihood.by_newton(start, 15)
         if not converged or likelihood.value(theta) < likelihood.value(start) - 1e-6:
-            search = {"maxiter": MOST_ITERATIONS, "gtol": 1e-11, "max_trust_radius": 1e9}
-            theta, converged = likelihood.by_trust_region(start, **search)
+            theta, converged = likelihood.by_trust_region(start, MOST_ITERATIONS)
         return cls(problem, theta, converged)
 
     @property

@@ -89,7 +89,7 @@ def _maximised(fit: Fit) -> tuple[Mixture, Array, bool]:
     def search(alpha: float | None, start: Array) -> tuple[Mixture, Array, bool]:
         mixture = Mixture(y, x, offset, alpha)
         likelihood = Likelihood(mixture.log_likelihood, mixture.derivatives)
-        return mixture, *likelihood.by_trust_region(start, maxiter=100)
+        return mixture, *likelihood.by_trust_region(start, 100)
 
     if not fit.family.extra_parameters:
         return search(fit.family.alpha, start)

@@ -50,9 +50,11 @@ def contenders(rows: Rows, features: Array, training_rows: int) -> dict[str, Con
     products = features.shape[1] <= MOST_COLUMNS_FOR_PRODUCTS
     squares = make_union(FunctionTransformer(), FunctionTransformer(np.square))
     if classify:
-        shrunk = linear_model.LogisticRegressionCV(
-            Cs=np.geomspace(1e-3, 10, 5), cv=folds, scoring=scoring, max_iter=300
+        shrunk, inverses = (
+            linear_model.LogisticRegressionCV(cv=folds, scoring=scoring, max_iter=300),
+            np.geomspace(1e-3, 10, 5),
         )
+        shrunk.set_params(**({"alphas": 1 / inverses} if "alphas" in shrunk.get_params() else {"Cs": inverses}))
         machine = CalibratedClassifierCV(svm.SVC(), cv=folds, ensemble=False)
     else:
         shrunk = linear_model.RidgeCV(np.geomspace(1e-2, 1e4, 13))

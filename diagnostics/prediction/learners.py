@@ -26,11 +26,21 @@ SMOOTHING = 1e-3
 LARGEST_PREDICTION = 1e70
 
 
+def logistic_regression(penalty: float, **options: Any) -> Any:
+    """scikit-learn 1.10 takes the penalty as `alpha`, and earlier versions its inverse as `C`."""
+    from sklearn.linear_model import LogisticRegression
+
+    estimator = LogisticRegression(**options)
+    return estimator.set_params(**({"alpha": penalty} if "alpha" in estimator.get_params() else {"C": 1 / penalty}))
+
+
 def fold_design(rows: Rows, train: Array) -> Array:
     """The design for all rows, with spline knots and imputations learnt from `train`."""
     x, encoding = rows.problem.x, rows.design.encoding
     if rows.model.spec.missing == "impute" and np.isnan(x).any():
-        from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+        with quietly():
+            # Needed before scikit-learn 1.10, and warned of since.
+            from sklearn.experimental import enable_iterative_imputer  # noqa: F401
         from sklearn.impute import IterativeImputer
         from sklearn.linear_model import Ridge
         from sklearn.pipeline import make_pipeline

@@ -156,13 +156,11 @@ def log_loss(y: Array, risk: Array) -> Metric:
 
 
 def losses(y: Array, risk: Array) -> dict[str, Metric]:
-    from sklearn import metrics
-
     chances = _chances(risk)
     if risk.ndim > 1:
         labels = np.arange(risk.shape[1])
         squares = (((y[:, None] == labels) - chances) ** 2).sum(axis=1)
-        brier = _mean(metrics.brier_score_loss(y, chances, labels=labels), squares, "loss")
+        brier = _mean(squares.mean(), squares, "loss")
     else:
         # For two classes, Brier's score is the mean squared error.
         brier = squared_errors(y, chances)["mse"]

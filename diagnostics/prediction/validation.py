@@ -102,11 +102,10 @@ def _learner(rows: Rows, options: Options) -> Learner:
     estimator = options.estimator
     if options.class_weight is not None:
         from sklearn.base import clone
-        from sklearn.linear_model import LogisticRegression
 
         if not rows.model.outcome.labels:
             raise DiagnosticsError("`class_weight` needs an outcome of classes.")
-        unpenalised = LogisticRegression(C=1e8, solver="newton-cholesky", fit_intercept=rows.design.intercept)
+        unpenalised = learners.logistic_regression(1e-8, solver="newton-cholesky", fit_intercept=rows.design.intercept)
         estimator = clone(estimator or unpenalised).set_params(class_weight=options.class_weight)
     fenced, scaled = options.outliers is not None, options.scale or options.estimator is None
     if estimator is None:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from diagnostics import limits
 from diagnostics.arrays import Array
 from diagnostics.reading import labels
-from diagnostics.reading.frames import PANDAS, TEXT, as_text
+from diagnostics.reading.frames import PANDAS, TEXT, as_text, matching
 from diagnostics.reading.numbers import (
     EXACT_BELOW,
     Spelt,
@@ -205,8 +205,9 @@ class _Typed:
         codes, distinct = pd.factorize(column)
         # Old programs end a file with Ctrl-Z.
         texts = as_text(pc.utf8_trim_whitespace(pc.utf8_rtrim(pa.array(distinct, pa.large_string()), "\x1a")))
-        if (foreign := texts.str.contains("[^ -~]").to_numpy(dtype=bool)).any():
-            texts[foreign] = [unicodedata.normalize("NFC", each) for each in texts[foreign]]
+        if texts.str.contains(r"[^\x00-\x7f]").any():
+            # Before version 26, Arrow's own NFC takes letters apart.
+            texts = pd.Series([unicodedata.normalize("NFC", each) for each in texts.tolist()], dtype=TEXT)
         texts = texts.mask(texts.isin(self.options.missing_in(name)), "")
         numbers = np.array([stored.get(each, np.nan) for each in texts]) if stored else None
         return _Text(texts, codes, np.bincount(codes[codes >= 0], minlength=len(texts)), Spelt.of(texts, numbers))
@@ -282,7 +283,7 @@ class _Typed:
         if (spelt.missing & (column.texts != "").to_numpy()).any():
             self._remark("marks such as NA or ? read as missing", name)
         values, texts = spelt.values(mark), column.texts.mask(spelt.missing)
-        if _is_too_long(values) and texts.dropna().str.fullmatch("-?[0-9]+").all():
+        if _is_too_long(values) and matching(texts.dropna(), "-?[0-9]+").all():
             if np.nanmax(np.abs(values)) < 9.2e18:
                 whole = pd.array([None if pd.isna(text) else int(text) for text in texts], "Int64")
                 return whole.take(column.codes, allow_fill=True)

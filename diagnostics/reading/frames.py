@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
+from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
 
 PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
@@ -18,10 +19,25 @@ def as_text(cells: pa.Array | pa.ChunkedArray) -> pd.Series:
     return cells.to_pandas(types_mapper=_TEXT_TYPES.get)
 
 
+def matching(texts: pd.Series | pd.Index, pattern: str) -> Array:
+    """Which texts are the pattern and no more. pandas 2.2 would anchor only the first and last alternatives."""
+    return np.asarray(texts.str.fullmatch(f"(?:{pattern})", na=False), dtype=bool)
+
+
+def _portable(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Polars' unsigned codes and views of text are beyond older versions of pandas and Arrow."""
+    kind = cells.type
+    if pa.types.is_dictionary(kind):
+        values = pa.large_string() if pa.types.is_string_view(kind.value_type) else kind.value_type
+        return cells.cast(pa.dictionary(pa.int32(), values, kind.ordered))
+    return cells.cast(pa.large_string()) if pa.types.is_string_view(kind) else cells
+
+
 def from_arrow(table: pa.Table) -> pd.DataFrame:
     """Whole numbers with gaps stay whole. An unordered dictionary stays Arrow's, since its order is an accident."""
     described = (table.schema.pandas_metadata or {}).get("columns", ())
     chosen = {column.get("field_name") for column in described if column["pandas_type"] == "categorical"}
+    table = pa.table(list(map(_portable, table.columns)), table.column_names, metadata=table.schema.metadata)
     frame = table.to_pandas(split_blocks=True, types_mapper=_TEXT_TYPES.get)
     for field, cells in zip(table.schema, table.columns, strict=True):
         accidental = pa.types.is_dictionary(field.type) and not field.type.ordered and field.name not in chosen

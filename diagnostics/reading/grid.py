@@ -9,7 +9,7 @@ import pandas as pd
 from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
 from diagnostics.reading.columns import tidy_name
-from diagnostics.reading.frames import TEXT
+from diagnostics.reading.frames import TEXT, matching
 from diagnostics.reading.headers import find_header, numeric_columns, stripped, words_in
 from diagnostics.reading.numbers import looks_missing, looks_numeric
 from diagnostics.reading.options import ReadOptions
@@ -148,7 +148,7 @@ def _named(
         row_names = body.iloc[:, 0]
         row_names = row_names if row_names.dtype == TEXT else row_names.map(label, na_action="ignore").astype(TEXT)
         row_names = row_names.fillna("").str.strip()
-        whole = row_names.str.fullmatch("0|[1-9][0-9]{0,17}").all()
+        whole = matching(row_names, "0|[1-9][0-9]{0,17}").all()
         if row_names.is_unique and (
             row_names.str.isdigit().all() or not row_names.head(HEAD_ROWS).map(looks_numeric).all()
         ):

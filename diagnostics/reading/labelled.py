@@ -27,8 +27,10 @@ READERS: dict[str, Any] = {
 
 def read_sas(path: Path, options: ReadOptions) -> Raw:
     """Through pandas, which reads files that ReadStat refuses."""
-    with pd.read_sas(path, format="sas7bdat", encoding=options.encoding or "infer", iterator=True) as reader:
+    with pd.read_sas(path, format="sas7bdat", iterator=True) as reader:
         require_size(reader.row_count, reader.column_count)
+        stated = "latin-1" if reader.inferred_encoding.startswith("unknown") else reader.inferred_encoding
+    with pd.read_sas(path, format="sas7bdat", encoding=options.encoding or stated, iterator=True) as reader:
         frame = reader.read()
         return Raw(counted(frame), labels=_variable_labels({each.name: each.label for each in reader.columns}))
 

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from diagnostics.arrays import Array
+from diagnostics.reading.frames import matching
 from diagnostics.threads import quietly
 from diagnostics.wording import agree, label, listing, quoted
 
@@ -35,7 +36,7 @@ _MONTH_NAMED = rf"(?:\d\d?[- ]{_MONTH}[- ,]+|{_MONTH}[- ]\d\d?,? )(?:\d{{4}}|\d\
 
 
 def are_codes(texts: pd.Series) -> bool:
-    return bool(texts.str.fullmatch("[A-Z]{2,5}").all())
+    return bool(matching(texts, "[A-Z]{2,5}").all())
 
 
 def are_places(texts: pd.Series) -> bool:
@@ -94,7 +95,7 @@ def as_categorical(texts: pd.Series, codes: Array) -> pd.Categorical:
     """`texts[codes]`, with its levels in alphabetical order whatever their case, or by size if all are numbers."""
     levels = pd.Index(texts.dropna().unique()).sort_values()
     levels = levels[levels.str.lower().argsort(kind="stable")]
-    if len(levels) and levels.str.fullmatch(r"-?[0-9]+(?:\.[0-9]+)?").all():
+    if len(levels) and matching(levels, r"-?[0-9]+(?:\.[0-9]+)?").all():
         levels = levels[np.argsort(levels.to_numpy(dtype=object).astype(float), kind="stable")]
     return pd.Categorical.from_codes(np.r_[levels.get_indexer(texts), -1][codes], levels)
 
@@ -105,7 +106,7 @@ def as_dates(texts: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, bool] 
     if known.empty or not re.fullmatch(f"{_YEAR_FIRST}|{_YEAR_LAST}|{_MONTH_NAMED}", known.iloc[0]):
         return None
     doubtful = False
-    if known.str.fullmatch(_YEAR_LAST).all():
+    if matching(known, _YEAR_LAST).all():
         first, second = known.astype(object).str.extract(_YEAR_LAST).astype(int).to_numpy().T
         if first.max() > 12 and second.max() > 12:
             return None
@@ -114,7 +115,7 @@ def as_dates(texts: pd.Series, dayfirst: bool | None) -> tuple[pd.Series, bool] 
                 bool(max(first.max(), second.max()) <= 12 and (first != second).any()),
                 first.max() > 12,
             )
-    elif known.str.fullmatch(f"{_YEAR_FIRST}|{_MONTH_NAMED}").all():
+    elif matching(known, f"{_YEAR_FIRST}|{_MONTH_NAMED}").all():
         dayfirst = False
     else:
         return None

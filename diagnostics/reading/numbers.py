@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from diagnostics.arrays import Array
+from diagnostics.reading.frames import matching
 
 _SPREADSHEET_ERRORS = frozenset(["#n/a", "#na", "#div/0!", "#value!", "#num!", "#null!", "#ref!"])
 _MISSING_WORDS = frozenset(["na", "n/a", "n.a.", "nan", "null", "none", "missing", "<na>", "\\n"])
@@ -56,7 +57,7 @@ def as_plain_numbers(cells: pa.Array) -> pd.Series | None:
 def as_seconds(texts: pd.Series) -> Array | None:
     """Durations written as hours:minutes:seconds, if all texts are."""
     known = texts.dropna()
-    if known.empty or not re.fullmatch(_CLOCK, known.iloc[0]) or not known.str.fullmatch(_CLOCK).all():
+    if known.empty or not re.fullmatch(_CLOCK, known.iloc[0]) or not matching(known, _CLOCK).all():
         return None
     parts = texts.astype(object).str.extract(_CLOCK).astype(float).fillna({0: 0.0})
     return parts.to_numpy() @ [86_400.0, 3600, 60, 1]
@@ -64,7 +65,7 @@ def as_seconds(texts: pd.Series) -> Array | None:
 
 def qualified_numbers(texts: pd.Series) -> Array:
     """Texts such as <0.5, 123.5K or 4:35: a number with a bound or a unit. More than a few suffixes make them codes."""
-    found = texts.str.fullmatch(rf"(?:{_QUALIFIED}) ?[^0-9 ]{{0,8}}").to_numpy(dtype=bool)
+    found = matching(texts, rf"(?:{_QUALIFIED}) ?[^0-9 ]{{0,8}}")
     return found & (texts[found].str.replace("^.*[0-9] ?", "", regex=True).nunique() <= 4)
 
 
@@ -102,16 +103,14 @@ class Spelt:
             texts = texts.str.translate(_FULL_WIDTH)
         bare = texts.str.replace("[−–]", "-", regex=True).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
         # Whole numbers that all end in a minus, as in 25-, 30-, 35-, are bands.
-        if bare.str.endswith("-").any() and bare.str.fullmatch(r"[0-9]+|[0-9.,]*[.,][0-9]+-?").any():
+        if bare.str.endswith("-").any() and matching(bare, r"[0-9]+|[0-9.,]*[.,][0-9]+-?").any():
             bare = bare.str.replace(r"^([0-9](?:[0-9.,]*[0-9])?)-$", r"-\1", regex=True)
         bare = bare.str.replace(rf"^([-+]?)(?:{_UNIT}){_GAP}*", r"\1", regex=True)
         bare = bare.str.replace(rf"{_GAP}*(?:{_UNIT})$", "", regex=True)
-        grouped = bare.str.fullmatch(rf"[-+]?\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?")
+        grouped = matching(bare, rf"[-+]?\d{{1,3}}(?:{_GAP}\d{{3}})+(?:[.,]\d+)?")
         bare = bare.mask(grouped, bare.str.replace(_GAP, "", regex=True))
-        fits = {mark: bare.str.fullmatch(pattern).to_numpy(dtype=bool) for mark, pattern in _SPELLINGS.items()}
-        signed = texts[
-            (fits["."] | fits[","]) & ((bare != texts).to_numpy() | ~(bare.str.fullmatch(r"[0.,]+")).to_numpy())
-        ]
+        fits = {mark: matching(bare, pattern) for mark, pattern in _SPELLINGS.items()}
+        signed = texts[(fits["."] | fits[","]) & ((bare != texts).to_numpy() | ~matching(bare, r"[0.,]+"))]
         units = signed.str.replace(
             rf"[-+−–\d.,eE()]+$|^[-+−–\d.,()]+|[-+−–\d.,()]|{_GAP}|(?i:inf(inity)?)", "", regex=True
         )

@@ -9,6 +9,7 @@ import pandas as pd
 
 from diagnostics.design.expressions import Labels
 from diagnostics.errors import DiagnosticsError
+from diagnostics.reading.frames import matching
 from diagnostics.reading.labels import as_categorical, no_answer_message, says_no_answer
 from diagnostics.reading.numbers import EXACT_BELOW
 from diagnostics.reading.options import ReadOptions
@@ -61,7 +62,7 @@ def _as_written(table: Table, name: str) -> pd.Categorical | None:
         return None
     texts, values = pd.Series(labels.categories), np.zeros(len(labels.categories))
     values[labels.codes[labels.codes >= 0]] = table.frame[name].to_numpy(float, na_value=np.nan)[labels.codes >= 0]
-    if not texts.str.fullmatch(r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][0-9]+)?").all():
+    if not matching(texts, r"[-+]?[0-9]*[.,]?[0-9]+(?:[eE][0-9]+)?").all():
         return labels if texts.str.contains(":").all() else None
     plain = texts.str.replace(",", ".", regex=False)
     decimals = plain.str.replace(r"^[^.]*\.?", "", regex=True).str.len()

@@ -14,6 +14,7 @@ from sklearn.preprocessing import OneHotEncoder, PolynomialFeatures, StandardSca
 
 import diagnostics
 from diagnostics import DiagnosticsError
+from diagnostics.prediction.learners import logistic_regression
 from tests.model.test_awkward import honours_the_contract
 from tests.support import close, sound
 
@@ -22,7 +23,7 @@ X, GAPPY = FRAME[["a", "b"]], FRAME[["a", "b", "g"]].assign(a=FRAME["a"].mask(np
 ENCODER = make_column_transformer(
     (make_pipeline(SimpleImputer(), StandardScaler()), ["a", "b"]), (OneHotEncoder(), ["g"])
 )
-PENALTIES = {"C": [0.01, 1.0]}
+PENALTIES = {"alpha" if "alpha" in LogisticRegression().get_params() else "C": [0.01, 100.0]}
 FITS = {
     "least squares": (LinearRegression(), X, FRAME["y"]),
     "lasso on arrays": (Lasso(0.2), X.to_numpy(), FRAME["y"].to_numpy()),
@@ -85,7 +86,7 @@ def test_a_pipeline_is_told_of_in_the_users_columns():
 
 def test_class_weights_hold_in_a_refit_and_its_folds():
     refitted = diagnosed("weights by label")[1].refit(formula="event ~ a")
-    plain, y = LogisticRegression(C=1e12, class_weight={1: 5}, tol=1e-10), FRAME["event"] + 1
+    plain, y = logistic_regression(1e-12, class_weight={1: 5}, tol=1e-10), FRAME["event"] + 1
     close(refitted.coefficients.loc["a", "estimate"], plain.fit(X[["a"]], y).coef_[0, 0], 1e-5)
     called = out_of_fold(plain, X[["a"]], y, refitted, "predict")
     close(refitted.prediction.metrics.loc["recall", "estimate"], recall_score(y, called, pos_label=2))

@@ -194,12 +194,15 @@ def test_huber_is_statsmodels_rlm(seed):
     close(ours[["estimate", "std_error"]].T, [plain.params, plain.bse], 1e-6, 1e-7)
 
 
-def test_imputations_are_statsmodels_draws():
+def test_imputations_are_statsmodels_draws(monkeypatch):
     rng = np.random.default_rng(6)
     data = rng.normal(size=(80, 5)) + rng.normal(size=(80, 1))
     data[rng.random(data.shape) < 0.2] = np.nan
     ours = Sampler(data.copy(), 7)
-    plain = BayesGaussMI(data.copy(), cov_prior=np.eye(5) / 100, rng=np.random.default_rng(7))
+    plain = BayesGaussMI(data.copy(), cov_prior=np.eye(5) / 100)
+    # Before version 0.15 it draws from NumPy's global generator.
+    plain.rng = np.random.default_rng(7)
+    monkeypatch.setattr(np.random, "normal", plain.rng.normal)
     gaps = np.isnan(data)
     plain.patterns = [np.flatnonzero((gaps == each).all(axis=1)) for each in np.unique(gaps, axis=0) if each.any()]
     for _ in range(10):

@@ -16,6 +16,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import diagnostics
 from diagnostics import DiagnosticsError
+from diagnostics.prediction.learners import logistic_regression
 from diagnostics.report.rendering import assets
 from diagnostics.report.sections import compose
 from tests.model.test_awkward import honours_the_contract
@@ -76,9 +77,12 @@ def test_penalised_fits_against_scikit_learn(kind, share):
         learner.fit(z, y / y.std(ddof=0)).coef_ * y.std(ddof=0),
         atol=1e-6,
     )
-    learner = linear_model.LogisticRegression(
-        C=1 / (300 * logistic.tuning.penalty), l1_ratio=share, solver="saga", tol=1e-10, max_iter=10**5
+    learner = logistic_regression(
+        300 * logistic.tuning.penalty, l1_ratio=share, solver="saga", tol=1e-10, max_iter=10**5
     )
+    if learner.get_params().get("penalty") == "l2":
+        # Before scikit-learn 1.8, l1_ratio is not enough.
+        learner.set_params(penalty="elasticnet")
     close(
         logistic.coefficients["estimate"].iloc[1:] * x.std(ddof=0), learner.fit(z, frame["event"]).coef_[0], atol=1e-5
     )
@@ -228,7 +232,7 @@ def test_a_penalised_pipeline(target):
     encoder = make_column_transformer(
         (OneHotEncoder(), ["h"]), remainder=StandardScaler(), verbose_feature_names_out=False
     )
-    pipeline = make_pipeline(encoder, linear_model.LogisticRegression(C=0.02)).fit(x, FRAME[target])
+    pipeline = make_pipeline(encoder, logistic_regression(50.0)).fit(x, FRAME[target])
     result = diagnostics.diagnose(pipeline, X=x, y=FRAME[target])
     ours = result.predict(x).filter(regex="^probability" if target == "g" else "^predicted")
     close(ours, pipeline.predict_proba(x)[:, int(target == "event") :])

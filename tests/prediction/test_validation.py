@@ -9,6 +9,7 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 import diagnostics
 from benchmarks import coverage
 from diagnostics.prediction import learners
+from diagnostics.prediction.learners import logistic_regression
 from diagnostics.prediction.rows import Rows
 from tests.support import FORMULAS, R, close, noise, reference, run, sound
 
@@ -26,7 +27,7 @@ def by_scikit_learn(prediction, estimator, target):
 
 def test_binary_metrics():
     prediction = diagnostics.diagnose(FRAME, "event ~ a + b + g").prediction
-    y, risk = by_scikit_learn(prediction, LogisticRegression(C=np.inf, solver="newton-cholesky", tol=1e-12), "event")
+    y, risk = by_scikit_learn(prediction, logistic_regression(1e-12, solver="newton-cholesky", tol=1e-12), "event")
     of_risks = {
         "auc": metrics.roc_auc_score,
         "log_loss": metrics.log_loss,
@@ -43,7 +44,7 @@ def test_binary_metrics():
         name: score(y, risk >= 0.5) for name, score in of_calls.items()
     }
     expected["specificity"] = metrics.recall_score(y, risk >= 0.5, pos_label=0)
-    recalibrated = LogisticRegression(C=np.inf, tol=1e-12).fit(np.log(risk / (1 - risk))[:, None], y)
+    recalibrated = logistic_regression(1e-12, tol=1e-12).fit(np.log(risk / (1 - risk))[:, None], y)
     close(
         prediction.metrics.loc[[*expected, "calibration_slope"], "estimate"],
         [*expected.values(), recalibrated.coef_[0, 0]],
