@@ -33,7 +33,7 @@ def coverage(family, rows, runs):
     rng, held = np.random.default_rng(rows), []
     for _ in range(runs):
         result = diagnostics.diagnose(draw(rng, family, rows), target="y", family=family, checks=[])
-        estimated, truth = result.prediction.metrics, result.validate(test=draw(rng, family, FRESH_ROWS))._measured
+        estimated, truth = result.prediction.metrics, result.validate(test=draw(rng, family, FRESH_ROWS)).measured
         held.append(
             {name: row["conf_low"] <= truth[name].estimate <= row["conf_high"] for name, row in estimated.iterrows()}
         )

@@ -11,23 +11,22 @@ from diagnostics.errors import DiagnosticsError as DiagnosticsError
 from diagnostics.version import VERSION
 
 if TYPE_CHECKING:
-    from diagnostics.api import diagnose as diagnose
-    from diagnostics.api import read as read
-    from diagnostics.finding import Finding as Finding
-    from diagnostics.finding import Remedy as Remedy
-    from diagnostics.result import Result as Result
+    from diagnostics.api.entry import diagnose as diagnose
+    from diagnostics.api.entry import read as read
+    from diagnostics.api.objects import Finding as Finding
+    from diagnostics.api.objects import Result as Result
+    from diagnostics.results.finding import Remedy as Remedy
 
 __version__ = VERSION
 
 # Imported on first use, so that the command starts at once.
 _EXPORTS = {
-    "api": ("diagnose", "read"),
-    "comparison": ("compare",),
-    "examples": ("example",),
-    "display": ("show",),
-    "finding": ("Finding", "Remedy"),
-    "result": ("Result",),
-    "functions": (
+    "api.entry": ("diagnose", "read"),
+    "api.examples": ("example",),
+    "text.display": ("show",),
+    "results.finding": ("Remedy",),
+    "api.objects": ("Finding", "Result", "compare"),
+    "api.functions": (
         "box_cox",
         "box_tidwell",
         "breusch_pagan",

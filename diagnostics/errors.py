@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from diagnostics.wording import listing, quoted
+from diagnostics.text.wording import listing, quoted
 
 
 class DiagnosticsError(Exception):

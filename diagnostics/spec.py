@@ -6,11 +6,11 @@ from numbers import Real
 from typing import Any
 
 from diagnostics.errors import DiagnosticsError, unknown
-from diagnostics.inherited import AS_FITTED
-from diagnostics.wording import label
+from diagnostics.text.wording import label
 
+AS_FITTED = "as_fitted"
 CHOICES = {
-    "covariance": ("classical", "HC3", "cluster", "newey_west", "bootstrap", AS_FITTED),
+    "covariance": ("classical", "HC3", "cluster", "newey_west", "bootstrap", "design", AS_FITTED),
     "estimator": (
         *("ml", "wls", "ar1", "huber", "lad", "percentage", "tls"),
         *("firth", "zero_inflated", "ridge", "lasso", "elastic_net"),
@@ -21,8 +21,29 @@ CHOICES = {
     "repeated_rows": ("keep", "drop"),
 }
 COLUMN_LISTS = ("predictors", "exclude", "categorical", "numeric")
-COLUMN_ROLES = ("weights", "frequencies", "trials", "exposure", "offset", "cluster", "order")
-FAMILY_OPTIONS = ("event", "reference", "levels", "nonproportional", "theta", "weights", "trials", "exposure", "offset")
+COLUMN_ROLES = (
+    "weights",
+    "frequencies",
+    "trials",
+    "exposure",
+    "offset",
+    "sampling_weights",
+    "strata",
+    "cluster",
+    "order",
+)
+FAMILY_OPTIONS = (
+    "event",
+    "reference",
+    "levels",
+    "nonproportional",
+    "theta",
+    "variance_power",
+    "weights",
+    "trials",
+    "exposure",
+    "class_weight",
+)
 _NAME_LISTS = (*COLUMN_LISTS, "checks", "levels", "nonproportional")
 
 
@@ -40,16 +61,22 @@ class Spec:
     levels: tuple[str, ...] | None = None
     nonproportional: tuple[str, ...] = ()
     theta: float | None = None
+    variance_power: float | None = None
     weights: str | None = None
     frequencies: str | None = None
     trials: str | None = None
     exposure: str | None = None
     offset: str | None = None
+    sampling_weights: str | None = None
+    weight_cap: float | None = None
+    """The most that a sampling weight may be, as a multiple of their mean."""
+    strata: str | None = None
     cluster: str | None = None
     order: str | None = None
     checks: tuple[str, ...] | None = None
     seed: int = 0
-    covariance: str = "classical"
+    covariance: str | None = None
+    """By default the design's for a survey, and otherwise the estimator's own."""
     estimator: str = "ml"
     missing: str = "drop"
     repeated_rows: str = "keep"
@@ -92,8 +119,8 @@ class Spec:
                         f"`class_weight` is 'balanced', or a weight above 0 by class; got {value!r}."
                     )
                 value = {label(level): float(weight) for level, weight in value.items()}
-            if name == "theta" and not isinstance(value, Real):
-                raise DiagnosticsError(f"`theta` is a number, not {value!r}.")
+            if name in ("theta", "variance_power", "weight_cap") and not isinstance(value, Real):
+                raise DiagnosticsError(f"`{name}` is a number, not {value!r}.")
             if name == "seed" and not (hasattr(value, "__index__") and 0 <= value < 2**32):
                 raise DiagnosticsError(f"`seed` must be a whole number from 0 to 2³² − 1, not {value!r}.")
             given[name] = value
@@ -105,9 +132,8 @@ class Spec:
         return {name: role for role in COLUMN_ROLES if (name := getattr(self, role))}
 
     @property
-    def cluster_name(self) -> str:
-        """With trials and no cluster, each row of trials is one."""
-        return self.cluster or "row"
+    def is_survey(self) -> bool:
+        return bool(self.sampling_weights or self.strata)
 
     def keywords(self) -> dict[str, Any]:
         """The keywords of `diagnose` that differ from their defaults."""

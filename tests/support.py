@@ -20,14 +20,34 @@ FORMULAS = {
     "births": "low ~ age + lwt + race + smoke + ht",
     "chile": "vote ~ region + sex + age + education + income + statusquo",
 }
+HOUSEHOLDS = pd.read_csv(REFERENCE / "households.csv")
+# For each kind of model, its outcome among the households and the keywords that ask for it.
+OUTCOMES = {
+    "linear": ("number", {"family": "linear"}),
+    "logistic": ("event", {"family": "logistic"}),
+    "probit": ("event", {"family": "probit"}),
+    "trials": ("hits", {"trials": "n"}),
+    "multinomial": ("grade", {"family": "multinomial"}),
+    "ordinal": ("grade", {"family": "ordinal"}),
+    "poisson": ("count", {"family": "poisson"}),
+    "negative_binomial": ("count", {"family": "negative_binomial"}),
+    "inflated_poisson": ("inflated", {"family": "poisson", "estimator": "zero_inflated"}),
+    "inflated_negbin": ("inflated", {"family": "negative_binomial", "estimator": "zero_inflated"}),
+    "quasi_poisson": ("claims", {"family": "quasi_poisson"}),
+    "gamma": ("cost", {"family": "gamma"}),
+    "tweedie": ("claims", {"family": "tweedie", "variance_power": 1.4}),
+    "free_tweedie": ("claims", {"family": "tweedie"}),
+    "fractional": ("part", {"family": "fractional"}),
+    "beta": ("share", {"family": "beta"}),
+}
 
 
 def reference(name):
     return pd.read_csv(REFERENCE / f"{name}.csv")
 
 
-def close(ours, theirs, rtol=1e-6, atol=1e-12):
-    np.testing.assert_allclose(np.asarray(ours, dtype=float), np.asarray(theirs, dtype=float), rtol=rtol, atol=atol)
+def close(ours, theirs, rtol=1e-6, atol=1e-12, what=""):
+    np.testing.assert_allclose(np.asarray(ours, dtype=float), np.asarray(theirs, dtype=float), rtol, atol, err_msg=what)
 
 
 def sound(n=300, seed=1):
@@ -52,3 +72,7 @@ def statuses(result):
 
 def alarms(result):
     return {finding.id for finding in result.alarms}
+
+
+def folds_of(prediction):
+    return [(train.rows, test.rows) for train, test in prediction.splits.pairs]

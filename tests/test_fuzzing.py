@@ -14,7 +14,8 @@ from diagnostics import DiagnosticsError
 from diagnostics.design.expressions import FUNCTIONS
 from diagnostics.design.formula import parse
 from diagnostics.families import FAMILIES
-from diagnostics.report.sections import compose
+from diagnostics.fitting.estimators import ESTIMATORS
+from diagnostics.output.report.sections import compose
 from diagnostics.spec import CHOICES
 from tests.checks.test_sentences import unaccounted
 from tests.support import close, sound
@@ -52,7 +53,7 @@ def many(times):
 def test_formulas(formula):
     with contextlib.suppress(DiagnosticsError):
         result = diagnostics.diagnose(FRAME, formula, checks=[])
-        assert parse(result.formula) == result._model.formula
+        assert parse(result.formula) == result.regression.formula
         assert result.marginal_effects is not None and len(result.predict(FRAME)) == len(FRAME)
 
 
@@ -157,7 +158,9 @@ def awkward_models(draw):
     counts = rng.poisson(rng.choice([0.05, 2, 1e6]), rows) + (np.arange(rows) == 1)
     y = kinds[rng.integers(3)]() if family == "linear" else counts
     y = y % 2 if family in ("logistic", "probit") else y % 3 if family in ("multinomial", "ordinal") else y
-    estimator = draw(st.sampled_from(("ml", "ml", *FAMILIES[family].estimators)))
+    estimator = draw(
+        st.sampled_from(("ml", "ml", *(name for name, each in ESTIMATORS.items() if each.suits(FAMILIES[family]))))
+    )
     keywords = {"family": family, "estimator": estimator, "missing": draw(st.sampled_from(["drop", "drop", "impute"]))}
     if draw(st.integers(0, 3)) == 0:
         frame = frame.assign(unit=np.arange(rows) % 3, time=np.arange(rows))

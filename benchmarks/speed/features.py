@@ -172,9 +172,6 @@ def main(limit, only, shapes, seed):
     import sklearn.linear_model  # noqa: F401
     import statsmodels.api  # noqa: F401
 
-    import diagnostics.prediction.contenders
-    import diagnostics.report.sections  # noqa: F401
-
     table = {}
     with tempfile.TemporaryDirectory() as folder:
         for label, shape in ({" × ".join(map(str, each)): each for each in shapes} or SHAPES).items():

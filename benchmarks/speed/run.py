@@ -16,7 +16,7 @@ from scipy.special import expit
 
 import diagnostics
 from benchmarks.verdicts.study import markdown
-from diagnostics.report.quarto import find_quarto
+from diagnostics.output.report.quarto import find_quarto
 
 HERE = Path(__file__).parent
 US = [sys.executable, "-m", "diagnostics"]

@@ -6,12 +6,22 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
-from diagnostics.design.encoding import distinct
+from diagnostics.data.inherited import Errors
+from diagnostics.design.encoding import unique_names
 from diagnostics.errors import DiagnosticsError
-from diagnostics.inherited import AS_FITTED, Errors
-from diagnostics.spec import Spec
-from diagnostics.wording import quoted
+from diagnostics.numerics.arrays import Array
+from diagnostics.spec import AS_FITTED, Spec
+from diagnostics.text.wording import quoted
+
+
+def is_whole_numbers(values: Array) -> bool:
+    return bool(np.allclose(values, np.round(values), 1e-12, 1e-9))
+
+
+def _given(model: Any, attribute: str, neutral: float) -> Array | None:
+    value = getattr(model, attribute, None)
+    values = np.broadcast_to(np.asarray(neutral if value is None else value, dtype=float), len(model.endog))
+    return values if np.any(values != neutral) else None
 
 
 @dataclass(eq=False)
@@ -25,10 +35,12 @@ class Given:
     keywords: dict[str, Any] = field(default_factory=dict)
     columns: dict[str, Array] = field(default_factory=dict)
     """Those that the user's data lack."""
+    values: dict[str, Array] = field(default_factory=dict)
+    """Of each kind of weight."""
     errors: Errors | None = None
 
     def _added(self, role: str, values: Array) -> str:
-        name = distinct([*self.taken, *map(str, self.rows), *self.columns, role])[-1]
+        name = unique_names([*self.taken, *map(str, self.rows), *self.columns, role])[-1]
         self.columns[name] = values
         return name
 
@@ -67,30 +79,39 @@ class Given:
             self._claim("order", self._added("row order", times))
 
     def read_weights(self, model: Any) -> None:
-        def given(attribute: str, neutral: float) -> Array | None:
-            value = getattr(model, attribute, None)
-            values = np.broadcast_to(np.asarray(neutral if value is None else value, dtype=float), len(model.endog))
-            return values if np.any(values != neutral) else None
-
         weights = "weights" if type(model).__name__ == "WLS" else "var_weights"
         for role, attribute in {"frequencies": "freq_weights", "trials": "n_trials", "weights": weights}.items():
-            if (values := given(attribute, 1)) is not None:
-                self.keywords[role] = self._found(values) or self._added(role, values)
+            if (values := _given(model, attribute, 1)) is not None:
+                self.keywords[role], self.values[role] = self._found(values) or self._added(role, values), values
+
+    def recast(self, role: str, other: str) -> None:
+        if other in self.keywords:
+            raise DiagnosticsError("A fit with two kinds of weight is not handled. Pass the data and the formula.")
+        self.keywords[other], self.values[other] = self.keywords.pop(role), self.values.pop(role)
+
+    def rescale_errors(self, results: Any) -> None:
+        """Sampling weights get a mean of 1, which a sandwich does not notice and the model's own errors do."""
+        if self.errors is None or self.errors.kind == "scaled":
+            scale = float(getattr(results, "scale", 1) / self.values["sampling_weights"].mean())
+            self.errors = Errors("scaled", "classical", bool(results.use_t), scale)
+            self.keywords["covariance"] = AS_FITTED
+
+    def read_offset(self, model: Any, may_be_exposure: bool) -> None:
         # statsmodels keeps the logarithm of the exposure.
-        offset, exposure = given("offset", 0), given("exposure", 0)
+        offset, exposure = _given(model, "offset", 0), _given(model, "exposure", 0)
         if offset is None and exposure is None:
             return
         total = np.sum([each for each in (offset, exposure) if each is not None], axis=0)
         with np.errstate(over="ignore"):
             sizes = np.exp(total)
-        if name := self._found(sizes):
+        if may_be_exposure and (name := self._found(sizes)):
             self.keywords["exposure"] = name
         elif offset is None:
             self.keywords["exposure"] = self._added("exposure", sizes)
         else:
             self.keywords["offset"] = self._found(total) or self._added("offset", total)
 
-    def read_errors(self, results: Any, has_scale: bool) -> None:
+    def read_errors(self, results: Any, estimates_scale: bool) -> None:
         kind, options = str(getattr(results, "cov_type", "nonrobust")), getattr(results, "cov_kwds", None) or {}
         correction, use_t = options.get("use_correction"), bool(results.use_t)
         errors = Errors(
@@ -106,8 +127,8 @@ class Given:
         rows = len(results.model.endog)
         match kind.lower():
             case "nonrobust" | "fixed scale" | "fixed_scale":
-                scale, name = _scale(results, options, has_scale)
-                if name == "classical" and use_t == has_scale:
+                scale, name = _scale(results, options, estimates_scale)
+                if name == "classical" and use_t == estimates_scale:
                     return
                 errors = Errors("scaled", name, use_t, scale)
             case "hc0" | "hc1" | "hc2" | "hc3":
@@ -145,17 +166,17 @@ class Given:
         return second
 
 
-def _scale(results: Any, options: dict[str, Any], has_scale: bool) -> tuple[float | str, str]:
+def _scale(results: Any, options: dict[str, Any], estimates_scale: bool) -> tuple[float | str, str]:
     """The dispersion that the fit took, and the name of its errors."""
     if "scale" in options:
         return float(options["scale"]), "known-scale"
     scale = float(getattr(results, "scale", 1))
-    if not has_scale and scale == 1:
+    if not estimates_scale and scale == 1:
         return 1.0, "classical"
     for estimate, attribute in {"pearson": "pearson_chi2", "deviance": "deviance"}.items():
         squares = getattr(results, attribute, None)
         if squares is None or np.isclose(scale * results.df_resid, squares, 1e-6, 0):
-            return estimate, "classical" if has_scale else "quasi-likelihood"
+            return estimate, "classical" if estimates_scale else "quasi-likelihood"
     if isinstance(getattr(results.model, "scaletype", None), str):
         raise DiagnosticsError(
             f"With trials, statsmodels' scale={quoted(results.model.scaletype)} is not the dispersion, and makes the "

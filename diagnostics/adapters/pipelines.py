@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics.design.encoding import distinct
+from diagnostics.design.encoding import unique_names
 from diagnostics.errors import DiagnosticsError
 from diagnostics.reading.frames import as_frame
-from diagnostics.threads import quietly
+from diagnostics.runtime.threads import quietly
 
 
 def steps_of(estimator: Any) -> list[Any]:
@@ -53,7 +53,7 @@ def features(estimator: Any, data: Any) -> pd.DataFrame:
             names = getattr(values, "columns", None)
     values = np.asarray(values.toarray() if hasattr(values, "toarray") else values, dtype=float)
     names = [f"x{k + 1}" for k in range(values.shape[1])] if names is None else list(map(str, names))
-    return pd.DataFrame(values, index=frame.index, columns=distinct(names))
+    return pd.DataFrame(values, index=frame.index, columns=unique_names(names))
 
 
 def sources(estimator: Any, data: Any, made: pd.DataFrame) -> dict[str, list[str]]:
@@ -87,6 +87,6 @@ def terms_of(made: pd.DataFrame, origins: dict[str, list[str]]) -> dict[str, tup
         runs[-1][1].append(str(name))
     terms: dict[str, tuple[str, ...]] = {}
     for _, names in runs:
-        title = names[0] if len(names) == 1 else distinct([*made.columns, *terms, origins[names[0]][0]])[-1]
+        title = names[0] if len(names) == 1 else unique_names([*made.columns, *terms, origins[names[0]][0]])[-1]
         terms[title] = tuple(names)
     return terms

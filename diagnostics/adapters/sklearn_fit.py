@@ -7,24 +7,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics import tables
 from diagnostics.adapters import pipelines
 from diagnostics.adapters.statsmodels_fit import TOLERANCE, distance_from_best, split_keywords
-from diagnostics.arrays import Array
-from diagnostics.design.encoding import distinct
+from diagnostics.data.inherited import Inherited
+from diagnostics.data.table import Table
+from diagnostics.design.encoding import unique_names
 from diagnostics.design.formula import Factor, Formula
 from diagnostics.errors import DiagnosticsError
-from diagnostics.inherited import Inherited
+from diagnostics.families import FAMILIES
+from diagnostics.fitting.estimates import Estimates
 from diagnostics.model.building import build_model
 from diagnostics.model.core import Model
-from diagnostics.model.estimates import Estimates
 from diagnostics.model.users_estimator import UsersEstimator
+from diagnostics.numerics.arrays import Array
 from diagnostics.reading import EVERY_ROW, load
 from diagnostics.reading.frames import as_frame
+from diagnostics.runtime.threads import quietly
 from diagnostics.spec import Spec
-from diagnostics.table import Table
-from diagnostics.threads import quietly
-from diagnostics.wording import label, number
+from diagnostics.text.wording import label, number
 
 _LINEAR = ("LinearRegression", "Ridge", "RidgeCV", "Lasso", "LassoCV", "ElasticNet", "ElasticNetCV", "LassoLars")
 _FAMILIES = dict.fromkeys(_LINEAR, "linear") | dict.fromkeys(("LogisticRegression", "LogisticRegressionCV"), "logistic")
@@ -55,11 +55,14 @@ def from_scikit_learn(estimator: Any, x: Any, outcome: pd.Series, sample_weight:
         estimator,
         pipelines.as_given(x),
         outcome.infer_objects().to_numpy(),
-        _weights(sample_weight, kind, len(outcome)),
+        _weights(sample_weight, len(outcome)),
     )
     table, keywords = _table(users, features, outcome, plain, bool(last.fit_intercept))
     coefficients = np.column_stack([np.ravel(last.intercept_), slopes]) if last.fit_intercept else slopes
     keywords["family"] = _FAMILIES[kind]
+    if "weights" not in FAMILIES[_FAMILIES[kind]].options:
+        # A class has no precision, so its weight says how many it stands for.
+        keywords["sampling_weights"] = keywords.pop("weights")
     classes = [label(each) for each in np.asarray(getattr(last, "classes_", ())).tolist()]
     if len(classes) > 2:
         keywords |= {"family": "multinomial", "levels": classes}
@@ -75,14 +78,9 @@ def from_scikit_learn(estimator: Any, x: Any, outcome: pd.Series, sample_weight:
     return build_model(table, model.spec.changed(**changes)) if changes else model
 
 
-def _weights(given: Any, kind: str, rows: int) -> Array | None:
+def _weights(given: Any, rows: int) -> Array | None:
     if given is None:
         return None
-    if _FAMILIES[kind] != "linear":
-        raise DiagnosticsError(
-            "A logistic model with `sample_weight` is not handled. If the weights count cases, pass the data with "
-            "`frequencies`."
-        )
     weights = pd.to_numeric(pd.Series(np.ravel(given)), errors="coerce").to_numpy(dtype=float)
     if len(weights) != rows or not np.all(weights > 0):
         raise DiagnosticsError(f"`sample_weight` must be {rows:,} numbers above zero, one for each row of `X`.")
@@ -99,7 +97,7 @@ def _table(
         raise DiagnosticsError(f"`X` is not what the model was fitted to: {error}.") from None
     origins = pipelines.sources(users.estimator, users.x, features)
     terms = pipelines.terms_of(features, origins)
-    *_, target, weights = distinct([*features, *(terms.keys() - set(features)), str(outcome.name), "weights"])
+    *_, target, weights = unique_names([*features, *(terms.keys() - set(features)), str(outcome.name), "weights"])
     more = {name: given[name].array for name in spec.roles if name in given and name not in features}
     more |= {target: outcome.array} | ({} if users.weights is None else {weights: users.weights})
     gaps = given.rename(columns=str)[list(dict.fromkeys(name for own in origins.values() for name in own))].isna()
@@ -161,14 +159,7 @@ def _with_users_estimates(plain: Model, users: UsersEstimator, coefficients: Arr
         f"{'class weights and any ' * bool(class_weight)}penalty, so they have no valid standard errors or p-values. "
         "The checks examine the plain fit of the same terms, and result.refit() gives tests without the penalty."
     )
-    estimates = Estimates.wald(
-        coefficients,
-        np.full((len(coefficients), 1), np.nan),
-        np.inf,
-        f"the coefficients of scikit-learn's {kind}",
-        details={"caveat": caveat},
-        results=partial(tables.statsmodels_results, plain),
-    )
-    model = replace(model, estimates=estimates)
+    estimates = Estimates.without_errors(coefficients, f"the coefficients of scikit-learn's {kind}")
+    model = replace(model, estimates=estimates, caveat=caveat)
     _require_same_fit(users, model)
     return model

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics.adapters.recognition import Fitted, recognised, rows_fitted
-from diagnostics.arrays import Array
-from diagnostics.design.encoding import INTERCEPT, distinct
+from diagnostics.adapters.recognition import UsersFit, recognised, rows_fitted
+from diagnostics.data.table import Table, numbering_of
+from diagnostics.design.encoding import INTERCEPT, unique_names
 from diagnostics.design.formula import Factor, Formula, parse, quote
 from diagnostics.errors import DiagnosticsError
+from diagnostics.fitting.estimates import Estimates
 from diagnostics.model.building import build_model
 from diagnostics.model.core import Model
-from diagnostics.model.covariance import root_with_its_errors
-from diagnostics.model.estimates import Estimates
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import root_with_its_errors
 from diagnostics.reading import EVERY_ROW, load
+from diagnostics.runtime.threads import quietly
 from diagnostics.spec import FAMILY_OPTIONS, Spec
-from diagnostics.table import Table, numbering_of
-from diagnostics.threads import quietly
-from diagnostics.wording import listing, number
+from diagnostics.text.wording import listing, number
 
 # Keywords that would make it another model than the one that was fitted.
 _FIXED = (
@@ -31,7 +31,9 @@ _FIXED = (
     "numeric",
     "family",
     "frequencies",
-    *FAMILY_OPTIONS,
+    "offset",
+    "sampling_weights",
+    *(option for option in FAMILY_OPTIONS if option != "class_weight"),
 )
 # The user's coefficients may lie this many standard errors from the maximum: an optimiser's tolerance.
 TOLERANCE = 0.25
@@ -61,7 +63,7 @@ def from_statsmodels(results: Any, spec: Spec, covariance: str | None) -> Model:
     return build_model(model.sample.table, model.spec.changed(**changes)) if changes else model
 
 
-def _through_formula(fitted: Fitted, spec: Spec) -> Model | None:
+def _through_formula(fitted: UsersFit, spec: Spec) -> Model | None:
     """The model rebuilt from its formula and frame, if that gives exactly its design. Remedies can then edit it."""
     frame, text = getattr(fitted.data, "frame", None), getattr(fitted.results.model, "formula", None)
     if (
@@ -82,21 +84,20 @@ def _through_formula(fitted: Fitted, spec: Spec) -> Model | None:
         formula = parse(f"{response} ~ {' + '.join([str(int(len(terms) < len(fitted.term_columns))), *terms])}")
         spec = replace(spec, formula=str(formula))
         model = build_model(table, spec)
-        once = model.sample.distinct_rows
         if (
             model.outcome.event
-            and len(once) == len(fitted.x)
+            and model.rows == len(fitted.x)
             and not spec.trials
-            and np.array_equal(model.outcome.y[once], 1 - fitted.y)
+            and np.array_equal(model.outcome.y, 1 - fitted.y)
         ):
             # smf.glm models the first label of a text or boolean outcome.
             spec = replace(spec, event=model.outcome.labels[0])
             model = build_model(table, spec)
     except DiagnosticsError:
         return None
-    x = model.design.x[once]
+    x = model.design.x
     if x.shape != fitted.x.shape or (
-        len(columns) == len(fitted.extras) and not np.allclose(model.outcome.y[once], fitted.y, rtol=1e-12, atol=0)
+        len(columns) == len(fitted.extras) and not np.allclose(model.outcome.y, fitted.y, rtol=1e-12, atol=0)
     ):
         return None
     aliases, unmatched = {}, dict(enumerate(fitted.names))
@@ -110,12 +111,12 @@ def _through_formula(fitted: Fitted, spec: Spec) -> Model | None:
     return build_model(replace(table, aliases=renamed), spec) if renamed else model
 
 
-def _through_columns(fitted: Fitted, spec: Spec) -> Model:
+def _through_columns(fitted: UsersFit, spec: Spec) -> Model:
     """The model with its own design columns as the data."""
     x, names = fitted.x, fitted.names
     ones = np.flatnonzero((x == 1).all(axis=0))[:1].tolist()
     endog = fitted.results.model.endog_names
-    target = distinct([*names, str(endog[0] if isinstance(endog, list) else endog)])[-1]
+    target = unique_names([*names, str(endog[0] if isinstance(endog, list) else endog)])[-1]
     frame = pd.DataFrame(x, columns=names, index=fitted.data.row_labels).drop(columns=[names[k] for k in ones])
     frame = frame.assign(**{target: fitted.y}, **fitted.extras)
     source, errors = rows_fitted(fitted.results.model), fitted.inherited.errors
@@ -140,32 +141,17 @@ def _through_columns(fitted: Fitted, spec: Spec) -> Model:
     return build_model(table, replace(spec, formula=str(formula)))
 
 
-def _their_coefficients(model: Model, fitted: Fitted, position: list[int]) -> Array:
-    """In the order of ours."""
-    params = np.asarray(fitted.results.params, dtype=float)
-    if params.ndim == 2:
-        return params[position].ravel(order="F")
-    if model.parts:
-        thresholds = fitted.results.model.transform_threshold_params(params)[1:-1]
-        return np.r_[params[np.array(position[1:], dtype=int) - 1], thresholds]
-    return params[position]
-
-
 def distance_from_best(model: Model, coefficients: Array) -> float:
-    """In standard errors. For one linear predictor, through the fitted values, which aliasing leaves alone."""
-    if model.separation or model.is_exact:
-        return 0.0
-    if model.parts:
-        return float(np.nanmax(np.abs(coefficients - model.estimates.estimate) / model.estimates.std_error))
-    gap = model.layout.predictors(model.design.x, coefficients, model.design.offset) - model.fit.eta
-    return float(np.linalg.norm(model.fit.whiten(gap)) / np.sqrt(model.scale))
+    """In standard errors."""
+    return 0.0 if model.separation or model.is_exact else model.fit.distance_to(coefficients)
 
 
-def _with_users_estimates(model: Model, fitted: Fitted) -> Model:
+def _with_users_estimates(model: Model, fitted: UsersFit) -> Model:
     """Keeps the user's covariance and results object, once the coefficients are known to be the maximum."""
     results, estimates = fitted.results, model.estimates
     position = [fitted.names.index(name) for name in model.design.names]
-    distance = distance_from_best(model, _their_coefficients(model, fitted, position))
+    coefficients, places = fitted.coefficients(position)
+    distance = distance_from_best(model, coefficients)
     if not distance <= TOLERANCE:
         raise DiagnosticsError(
             f"The fitted coefficients are {number(distance, 2)} standard errors from the best fit: the optimiser "
@@ -177,19 +163,17 @@ def _with_users_estimates(model: Model, fitted: Fitted) -> Model:
         errors = replace(errors, outcome=(model.formula.response.code, model.family.name))
         table = replace(table.as_read, inherited=replace(fitted.inherited, errors=errors))
         model = build_model(table, model.spec)
-    if not (model.parts or model.aliased or model.separation or model.is_exact) and (
-        errors or not model.family.has_scale
-    ):
-        root = root_with_its_errors(np.asarray(results.cov_params())[np.ix_(position, position)])
+    # Least squares with classical errors is the same in any library, but for the digits that we keep.
+    if not (model.aliased or model.separation or model.is_exact) and (errors or np.isinf(model.df_inference)):
+        root = root_with_its_errors(np.asarray(results.cov_params())[np.ix_(places, places)])
         df = getattr(results, "df_resid_inference", results.df_resid) if results.use_t else np.inf
-        theirs = Estimates.wald(estimates.estimate, root, df, estimates.method)
-        differs = model.family.name in ("probit", "negative_binomial")
-        tolerance = IF_INFORMATION_DIFFERS if differs else ERROR_TOLERANCE + distance
-        if errors and not np.allclose(theirs.std_error, estimates.std_error, tolerance, 0, equal_nan=True):
+        theirs, own = Estimates.wald(estimates.estimate, root, df, estimates.method), places >= 0
+        tolerance = ERROR_TOLERANCE + distance if fitted.same_information else IF_INFORMATION_DIFFERS
+        if errors and not np.allclose(theirs.std_error[own], estimates.std_error[own], tolerance, 0, equal_nan=True):
             raise DiagnosticsError(
                 f"The fitted model's {errors.name} standard errors cannot be reproduced from its rows, so no refit "
                 "could keep them; frequency weights or a scaling factor can be the cause. Pass the data and the "
                 "formula instead."
             )
-        estimates = theirs
-    return replace(model, estimates=replace(estimates, results=lambda: results))
+        estimates = replace(theirs, is_routine=estimates.is_routine) if own.all() else estimates
+    return replace(model, estimates=estimates, users_fit=results)

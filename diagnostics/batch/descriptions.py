@@ -7,13 +7,13 @@ from typing import Any
 
 import yaml
 
+from diagnostics.api.examples import example
+from diagnostics.api.jobs import LOOKS, VALIDATION
 from diagnostics.errors import DiagnosticsError, unknown
-from diagnostics.examples import example
-from diagnostics.jobs import LOOKS, VALIDATION
+from diagnostics.output.report import data_stem
 from diagnostics.reading.options import READ_KEYWORDS
-from diagnostics.report import data_stem
 from diagnostics.spec import Spec
-from diagnostics.wording import quoted
+from diagnostics.text.wording import quoted
 
 FORMAT = 1
 SUFFIXES = (".yml", ".yaml")

@@ -8,19 +8,19 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from diagnostics.api.examples import UnavailableError
 from diagnostics.batch import workers
 from diagnostics.batch.descriptions import Description, descriptions
 from diagnostics.batch.tasks import Task, package_fingerprint, plan
 from diagnostics.errors import DiagnosticsError
-from diagnostics.examples import UnavailableError
-from diagnostics.report import named_paths, write
-from diagnostics.report.document import Document
-from diagnostics.report.publishing import publish, require_replaceable
-from diagnostics.report.quarto import find_quarto
-from diagnostics.report.seals import digest
-from diagnostics.views import markup
-from diagnostics.views.json import SCHEMA
-from diagnostics.wording import count
+from diagnostics.output.report import named_paths, write
+from diagnostics.output.report.document import Document
+from diagnostics.output.report.publishing import publish, require_replaceable
+from diagnostics.output.report.quarto import find_quarto
+from diagnostics.output.report.seals import digest
+from diagnostics.results.json import SCHEMA
+from diagnostics.text import markup
+from diagnostics.text.wording import count
 
 INDEX = "index"
 

@@ -10,17 +10,17 @@ from importlib import resources
 from pathlib import Path
 from typing import Any
 
-from diagnostics import limits
+from diagnostics.api.jobs import Job
 from diagnostics.batch.descriptions import Description
+from diagnostics.data import limits
+from diagnostics.data.table import Table
 from diagnostics.errors import DiagnosticsError
-from diagnostics.jobs import Job
+from diagnostics.output.report.publishing import finished_files
+from diagnostics.output.report.rendering import read_template
+from diagnostics.output.report.seals import digest
 from diagnostics.reading import load, options_for_new_rows
 from diagnostics.reading.options import READ_KEYWORDS, ReadOptions
 from diagnostics.reading.rereading import labels_in
-from diagnostics.report.publishing import finished_files
-from diagnostics.report.rendering import read_template
-from diagnostics.report.seals import digest
-from diagnostics.table import Table
 
 MOST_GROUPS = 10_000
 

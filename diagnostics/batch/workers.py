@@ -6,10 +6,10 @@ from collections.abc import Generator, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
-from diagnostics import leftovers
 from diagnostics.batch.tasks import Task, make
 from diagnostics.errors import DiagnosticsError
-from diagnostics.report.rendering import scratch_folder
+from diagnostics.output.report.rendering import scratch_folder
+from diagnostics.runtime import leftovers
 
 Made = tuple[str, dict[Path, bytes] | str]
 _DIED = "The process that worked on it died, perhaps for lack of memory."

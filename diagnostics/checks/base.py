@@ -1,21 +1,14 @@
-"""What a check returns, and the standard of evidence that all checks share."""
+"""What a check returns."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
-from diagnostics.wording import capitalised, listing
-
-Status = Literal["fail", "warn", "note", "pass", "skipped"]
-WORST_FIRST: tuple[Status, ...] = ("fail", "warn", "note", "pass", "skipped")
-
-# About six checks can each raise a false alarm. At this level sound data get one less than 5% of the time.
-ALARM_P = 0.005
-NOTE_P = 0.05
-# A check passes only if a harmful fault would give so small a statistic less often than this.
-RULED_OUT_P = 0.025
+from diagnostics.checks.grading import Grade, Status
+from diagnostics.model.core import Model
+from diagnostics.text.wording import capitalised, listing
 
 
 @dataclass(frozen=True)
@@ -29,16 +22,28 @@ class Proposal:
     """Tried only if no earlier proposal clears the alarm."""
 
 
-RIDGE = Proposal(
-    "ridge regression",
-    "Shrink the coefficients by ridge regression, which keeps every term but gives no p-values.",
-    {"estimator": "ridge", "covariance": "classical"},
-)
 FIRTH = Proposal(
     "Firth's fit",
     "Use Firth's penalised likelihood, whose estimates are always finite and less biased.",
-    {"estimator": "firth", "covariance": "classical"},
+    {"estimator": "firth"},
 )
+HC3_ERRORS = Proposal(
+    "HC3 errors", "Report HC3 robust standard errors; the coefficients stay as they are.", {"covariance": "HC3"}
+)
+
+
+def ridge(model: Model, last_resort: bool = False) -> Proposal:
+    text = "Shrink the coefficients by ridge regression, which keeps every term but gives no p-values."
+    changes = {"estimator": "ridge"} | ({"covariance": "classical"} if model.spec.covariance else {})
+    return Proposal("ridge regression", text, changes, last_resort)
+
+
+def robust_errors(model: Model) -> Proposal:
+    """Those that allow for any spread, and for the clusters if there are any."""
+    if model.dependence.cluster is None:
+        return HC3_ERRORS
+    text = "Report cluster-robust standard errors, which allow for unequal spread too."
+    return Proposal("cluster-robust errors", text, {"covariance": "cluster"})
 
 
 class Clause(NamedTuple):
@@ -55,7 +60,7 @@ def adjusted_for(allowances: Sequence[str], sentence: str) -> str:
 
 @dataclass(frozen=True)
 class Verdict:
-    status: Status
+    grade: Grade
     summary: str
     terms: tuple[str, ...] = ()
     statistics: Mapping[str, Any] = field(default_factory=dict)
@@ -66,22 +71,33 @@ class Verdict:
     """Simplest first."""
     size: float = 0.0
     """How large the fault is, in the check's own measure. It ranks remedies when none clears the alarm."""
-    undecided: bool = False
-    """Of a note: the sample can neither show a harmful fault nor rule one out."""
+    has_doubts: bool = False
+    """Whether some other part of what was checked is undecided."""
     part: str | None = None
     """In a model of several classes, the part that this verdict is about."""
 
     @property
     def is_alarm(self) -> bool:
-        return self.status in ("warn", "fail")
+        return self.grade.is_alarm
+
+    @property
+    def status(self) -> Status:
+        return self.grade.status
+
+    @property
+    def undecided(self) -> bool:
+        """Whether the sample can neither show a harmful fault nor rule one out."""
+        return self.has_doubts or self.grade in (Grade.UNCERTAIN, Grade.TOO_FEW)
 
     def with_statistics(self, more: Mapping[str, Any]) -> "Verdict":
         return replace(self, statistics={**self.statistics, **more})
 
-    def allowed_for(self, how: str) -> "Verdict":
-        """The verdict once the method of estimation no longer relies on the assumption."""
-        return replace(self, status="note", summary=f"{self.summary} {how}") if self.is_alarm else self
+    def allowed_for(self, how: str | None) -> "Verdict":
+        """The verdict if `how` says that the method of estimation does not rely on the assumption."""
+        return (
+            replace(self, grade=Grade.ALLOWED_FOR, summary=f"{self.summary} {how}") if self.is_alarm and how else self
+        )
 
 
 def skipped(reason: str) -> Verdict:
-    return Verdict("skipped", reason)
+    return Verdict(Grade.SKIPPED, reason)

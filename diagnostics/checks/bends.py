@@ -11,17 +11,21 @@ from math import comb
 
 import numpy as np
 
-from diagnostics import tails
-from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P
+from diagnostics.checks.grading import ALARM_P, NOTE_P
+from diagnostics.data.weights import at, times
 from diagnostics.design.axes import Axis
 from diagnostics.design.encoding import Term
 from diagnostics.design.splines import curve_of, place_knots
-from diagnostics.linalg import gram, summed
-from diagnostics.model.core import Model
-from diagnostics.model.fit import FITTED, Fit, Test
-from diagnostics.model.spread import find_spread
-from diagnostics.threads import mapped
+from diagnostics.families.base import Assumption
+from diagnostics.fitting.estimates import Test
+from diagnostics.fitting.fit import FITTED, Fit
+from diagnostics.fitting.spread import find_spread
+from diagnostics.model.core import WorkingModel
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import gram, summed
+from diagnostics.numerics.ordered import Ordered
+from diagnostics.runtime.threads import mapped
 
 # A curve smaller than this is not worth adding before the other checks look at the residuals.
 NEGLIGIBLE = 0.07
@@ -30,6 +34,15 @@ MANY_KNOTS = 15
 WIDEST_INTERACTING_TERM = 4
 # A curve seen on all rows counts as confirmed if the rows other than the outliers show it at this level.
 CONFIRMED_P = 0.02
+# What each kind of candidate's p-value is multiplied by, besides their number. The reciprocals share out the level.
+CURVE_PRICE, FITTED_PRICE, INTERACTION_PRICE, WIGGLE_PRICE = 1.5, 6, 6, 10
+# Curves in the fitted values, and many knots, can mimic a simple curve, which is the more useful one to name.
+FITTED_HANDICAP, WIGGLE_HANDICAP = 0.5, 0.7
+# In chi-squared: the lead of a curve that other rows showed, and evidence that no few rows could give.
+SUSPECTS_LEAD, OVERWHELMING_CHI2 = 10, 50
+FEWEST_ROWS_TO_WIGGLE = 100
+# At this level a spread counts as unequal, and a curve's test is made robust to it.
+SPREAD_P = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,25 +88,32 @@ def _curve(axis: Axis, knots: Array, multiplicity: float) -> Candidate:
     return Candidate(axis.name, axis.terms, curve_of(axis.values, knots), multiplicity, axis, len(knots))
 
 
-def curve_candidates(model: Model) -> list[Candidate]:
+def curve_candidates(model: WorkingModel) -> list[Candidate]:
     axes = [axis for axis in model.design.axes if axis.is_continuous and axis.terms]
-    return [_curve(axis, axis.knots, 1.5 * len(axes) * model.siblings) for axis in axes]
+    return [_curve(axis, axis.knots, CURVE_PRICE * len(axes) * model.siblings) for axis in axes]
 
 
 def wiggle_candidates(fit: Fit, curves: list[Candidate]) -> list[Candidate]:
     """Splines with many knots, for predictors whose residuals wander in a way that a few knots cannot follow."""
-    weighted, weights, scale = fit.whiten(fit.residuals), fit.weights, fit.scale
+    weighted, weights, scale = fit.whiten(fit.residuals), fit.row_information, fit.scale
 
     def wanders(axis: Axis) -> bool:
         slices = axis.slices.astype(np.intp)
         totals = axis.slice_sizes if weights is None else np.bincount(slices, weights, len(axis.slice_sizes))
         used = totals > 1e-9
         chi2 = np.sum(np.bincount(slices, weighted, len(totals))[used] ** 2 / totals[used]) / scale
-        return tails.chi2_p(chi2, used.sum() - 1) * len(curves) < 0.05
+        return tails.chi2_p(chi2, used.sum() - 1) * len(curves) < NOTE_P
 
-    axes = [c.axis for c in curves if c.axis and c.axis.distinct > 2 * MANY_KNOTS > 2 * c.knots and fit.n >= 100]
+    axes = [
+        c.axis
+        for c in curves
+        if c.axis and c.axis.distinct > 2 * MANY_KNOTS > 2 * c.knots and fit.n >= FEWEST_ROWS_TO_WIGGLE
+    ]
     chosen = (axis for axis, found in zip(axes, mapped(wanders, axes, len(fit.y)), strict=True) if found)
-    return [_curve(axis, place_knots(np.sort(axis.values), MANY_KNOTS), 10 * len(curves)) for axis in chosen]
+    return [
+        _curve(axis, place_knots(Ordered.of(axis.values, axis.cases), MANY_KNOTS), WIGGLE_PRICE * len(curves))
+        for axis in chosen
+    ]
 
 
 def fitted_candidate(fit: Fit, multiplicity: float) -> list[Candidate]:
@@ -104,19 +124,20 @@ def fitted_candidate(fit: Fit, multiplicity: float) -> list[Candidate]:
     return [Candidate(FITTED, (), curve_of(axis.values, axis.knots), multiplicity)]
 
 
-def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Candidate]:
+def interaction_candidates(model: WorkingModel, fit: Fit, wanted: int = 2) -> list[Candidate]:
     """The most promising pairs of terms. One pass over the rows scores all pairs at once."""
     terms = [t for t in model.design.terms if len(t.factors) == 1 and len(t.columns) <= WIDEST_INTERACTING_TERM]
     if len(terms) < 2:
         return []
     columns = [column for term in terms for column in term.columns]
     x = model.design.x
-    centre = np.ones(len(x)) @ x / len(x)
+    shares = times(np.ones(len(x)), fit.weights.multiplicity)
+    centre = shares @ x / shares.sum()
     weighted = fit.whiten(fit.residuals)
 
     def moments(rows: slice) -> Array:
         block = x[rows].T[columns] - centre[columns, None]
-        weights = None if fit.weights is None else fit.weights[rows]
+        weights = at(fit.row_information, rows)
         return np.array([np.dot(block * weighted[rows], block.T), gram((block * block).T, weights)])
 
     scores, variances = summed(moments, *x.shape)
@@ -138,18 +159,21 @@ def interaction_candidates(model: Model, fit: Fit, wanted: int = 2) -> list[Cand
             name = f"{first.name} × {second.name}"
             candidates.append(
                 Candidate(
-                    name, (first, second), partial(products, first, second), 6 * comb(len(terms), 2) * model.siblings
+                    name,
+                    (first, second),
+                    partial(products, first, second),
+                    INTERACTION_PRICE * comb(len(terms), 2) * model.siblings,
                 )
             )
     return candidates
 
 
-def find_bends(model: Model, fit: Fit, suspected: Collection[str] = ()) -> Bends:
+def find_bends(model: WorkingModel, fit: Fit, suspected: Collection[str] = ()) -> Bends:
     candidates = curve_candidates(model)
     candidates += wiggle_candidates(fit, candidates) if fit.is_usable else []
     # For two classes, a curve in the linear predictor is a matter of the link, which goodness_of_fit tests.
-    if not fit.family.is_binary and len(model.design.axes) > 1:
-        candidates += fitted_candidate(fit, 6)
+    if not model.assumes(Assumption.RISKS) and len(model.design.axes) > 1:
+        candidates += fitted_candidate(fit, FITTED_PRICE)
     found: list[Bend] = []
     scan: tuple[Bend, ...] = ()
     runner_up = None
@@ -158,34 +182,26 @@ def find_bends(model: Model, fit: Fit, suspected: Collection[str] = ()) -> Bends
         scan = scan or tuple(tried)
         if not tried:
             break
-        best = max(tried, key=lambda bend: _merit(bend) + 10 * (bend.candidate.name in suspected))
+        best = max(tried, key=lambda bend: _merit(bend) + SUSPECTS_LEAD * (bend.candidate.name in suspected))
         needed = CONFIRMED_P * best.candidate.multiplicity if best.candidate.name in suspected else ALARM_P
-        flexed = fit
-        if best.test.p * best.candidate.multiplicity < max(needed, 0.05) and best.size >= NEGLIGIBLE / 2:
-            best, flexed = confirm(model, fit, best)
+        curved = fit
+        if best.test.p * best.candidate.multiplicity < max(needed, NOTE_P) and best.size >= NEGLIGIBLE / 2:
+            best, curved = confirm(model, fit, best)
         if best.test.p * best.candidate.multiplicity >= needed or best.size < NEGLIGIBLE:
             runner_up = best
             break
         found.append(best)
-        if not flexed.converged:
+        if not curved.converged:
             break
-        fit = flexed
+        fit = curved
         candidates = [each for each in candidates if each.name != best.candidate.name]
-    return Bends(tuple(replace(bend, size=_size(fit, bend.gain)) for bend in found), runner_up, scan, fit)
-
-
-def _size(fit: Fit, gain: float) -> float:
-    return float(np.sqrt(max(gain, 0) / fit.total_weight / max(fit.scale * _mean_prior(fit), 1e-300)))
-
-
-def _mean_prior(fit: Fit) -> float:
-    """With an error variance, sizes are in residual SDs, whatever the units of the weights."""
-    return fit.n / fit.total_weight if fit.family.has_scale else 1.0
+    return Bends(tuple(replace(bend, size=fit.size_of(bend.gain, fit.scale)) for bend in found), runner_up, scan, fit)
 
 
 def _merit(bend: Bend) -> float:
-    # Curves in the fitted values, and many knots, can mimic a simple curve, which is the more useful one to name.
-    handicap = 0.5 if not bend.candidate.terms else 0.7 if bend.candidate.knots == MANY_KNOTS else 1.0
+    handicap = (
+        FITTED_HANDICAP if not bend.candidate.terms else WIGGLE_HANDICAP if bend.candidate.knots == MANY_KNOTS else 1.0
+    )
     return handicap * bend.test.chi2 - 2 * bend.test.df - 2 * np.log(bend.candidate.multiplicity)
 
 
@@ -196,36 +212,34 @@ def screen(fit: Fit, candidates: list[Candidate]) -> list[Bend]:
 
 
 def _screened(fit: Fit, candidate: Candidate, test: Test) -> Bend:
-    scale = fit.deviance / (test.chi2 + test.df_resid) if fit.family.has_scale else 1.0
-    gain = (test.chi2 - test.df) * scale
-    size = _size(fit, gain) * np.sqrt(fit.scale / scale)
-    return Bend(candidate, test, tails.bonferroni(test.p, candidate.multiplicity), gain, size)
+    gain = (test.chi2 - test.df) * test.scale
+    return Bend(candidate, test, tails.bonferroni(test.p, candidate.multiplicity), gain, fit.size_of(gain, test.scale))
 
 
-def confirm(model: Model, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
+def confirm(model: WorkingModel, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
     """Fits the curve, and discounts its evidence for what else could mimic it: unequal spread and related rows."""
     columns = bend.candidate.columns()
-    flexed = fit.plus(columns)
+    curved = fit.plus(columns)
     test, gain = bend.test, bend.gain
-    if not fit.family.has_scale and (ratio := fit.deviance - flexed.deviance) > 0:
+    if not curved.is_exact and (ratio := fit.likelihood_ratio(test, curved)).chi2 > 0:
         # The score test overstates the evidence from a few rows in a tail, and the likelihood ratio does not.
-        test, gain = replace(test, chi2=min(ratio, test.chi2) if test.chi2 < 50 else ratio), ratio - test.df
-    if flexed.is_usable:
+        chi2 = min(ratio.chi2, test.chi2) if test.chi2 < OVERWHELMING_CHI2 else ratio.chi2
+        test, gain = replace(test, chi2=chi2, scale=ratio.scale), (ratio.chi2 - test.df) * ratio.scale
+    if curved.is_usable:
         directions = fit.residualise(columns) @ fit.added(columns)[1]
-        scores = directions * flexed.residuals[:, None]
+        scores = directions * curved.residuals[:, None]
         chi2 = test.chi2
-        if not fit.family.is_binary and _spread_varies(model, flexed):
-            scores /= np.maximum(1 - flexed.leverage, 1e-8)[:, None]
-            total = directions.T @ fit.residuals
-            chi2 = min(chi2, float(total @ np.linalg.pinv(scores.T @ scores) @ total))
-        test = replace(test, chi2=chi2 / model.dependence.design_effect(scores))
-    change = (flexed.mean - fit.mean)[fit.active]
-    shift = float(np.sqrt(np.mean(change**2) * max(gain, 0) / max(gain + test.df * flexed.scale, 1e-300)))
+        if not model.assumes(Assumption.RISKS) and _spread_varies(model, curved):
+            scores /= np.maximum(1 - curved.leverage, 1e-8)[:, None]
+            total, by_case = directions.T @ fit.residuals, times(scores, fit.weights.multiplicity, -0.5)
+            chi2 = min(chi2, float(total @ np.linalg.pinv(by_case.T @ by_case) @ total))
+        test = replace(test, chi2=chi2 / model.dependence.design_effect(scores, fit.weights))
+    change = np.average((curved.mean - fit.mean)[fit.active] ** 2, weights=at(fit.weights.mass, fit.active))
+    shift = float(np.sqrt(change * max(gain, 0) / max(gain + test.df * curved.scale, 1e-300)))
     p = tails.bonferroni(test.p, bend.candidate.multiplicity)
-    size = bend.size if fit.family.has_scale else _size(fit, gain)
-    return Bend(bend.candidate, test, p, gain, size, shift), flexed
+    return Bend(bend.candidate, test, p, gain, fit.size_of(gain, test.scale), shift), curved
 
 
-def _spread_varies(model: Model, fit: Fit) -> bool:
+def _spread_varies(model: WorkingModel, fit: Fit) -> bool:
     scanned = find_spread(fit, model.design.axes, model.dependence).scanned
-    return bool(scanned) and scanned[0].p < 0.1
+    return bool(scanned) and scanned[0].p < SPREAD_P

@@ -1,4 +1,4 @@
-"""A model under examination, with its faults told apart.
+"""A working model, with its faults told apart.
 
 A curve, an unequal spread and a few bad rows each distort the residuals that the other checks read. Here each is
 estimated once, so that every check can judge its own assumption with the others allowed for.
@@ -9,21 +9,22 @@ from functools import cached_property
 
 import numpy as np
 
-from diagnostics.checks.base import ALARM_P, NOTE_P
 from diagnostics.checks.bends import Bend, Bends, confirm, find_bends, fitted_candidate, screen
+from diagnostics.checks.grading import ALARM_P, NOTE_P
 from diagnostics.checks.outliers import SMALL_GROUP, Group, find_group
-from diagnostics.model.core import Model
-from diagnostics.model.fit import Fit
-from diagnostics.model.repeats import Repeats, find_repeats
-from diagnostics.model.spread import Spread, find_spread
+from diagnostics.families.base import Assumption
+from diagnostics.fitting.fit import Fit
+from diagnostics.fitting.repeats import Repeats, find_repeats
+from diagnostics.fitting.spread import Spread, find_spread
+from diagnostics.model.core import WorkingModel
 
 _NO_ROWS = np.zeros(0, dtype=int)
 
 
 @dataclass(frozen=True, eq=False)
-class Mean:
+class MeanFaults:
     bends: Bends
-    flexed: Fit
+    curved: Fit
     """All rows, with the curves that were found."""
     group: Group | None
     """Discordant rows that no curve explains."""
@@ -33,92 +34,100 @@ class Mean:
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    model: Model
+    model: WorkingModel
 
     @property
     def fit(self) -> Fit:
         return self.model.fit
 
     @cached_property
-    def parts(self) -> dict[str, "Case"]:
-        return {name: Case(part) for name, part in self.model.parts.items()}
-
-    @cached_property
     def without_residuals(self) -> str | None:
         """Why there are no residuals to examine, if there are none."""
-        if self.model.diverged and self.model.diverged.complete:
-            return "The classes are completely separated, so there is no finite fit to check."
-        if self.fit.is_exact:
-            return "The model fits the data exactly, so there are no residuals to check."
+        if self.model.without_errors:
+            return self.model.without_errors
         if self.fit.df_resid < 3:
             return f"With {self.fit.df_resid} residual degrees of freedom, the residuals show nothing."
         return None
 
     @cached_property
     def repeats(self) -> Repeats:
-        return find_repeats(self.fit, self.model.spec)
+        return find_repeats(self.fit)
 
     @cached_property
-    def distinct(self) -> Fit:
+    def without_copies(self) -> Fit:
         """The fit without copied rows and with enough variance, or every pattern would look more certain than it is."""
         repeats, fit = self.repeats, self.fit
         fit = fit.without(repeats.rows) if repeats.are_copies else fit
-        tolerant = fit.settled(fit.family.tolerant()) if fit.family.tolerant() != fit.family else fit
+        tolerant = fit.settled(fit.family.tolerant()) if self.needs_tolerance else fit
         return tolerant if tolerant.converged else fit
+
+    @property
+    def needs_tolerance(self) -> bool:
+        """Whether the checks judge the model under another variance than its own."""
+        return self.fit.family.tolerant() != self.fit.family
+
+    @property
+    def _varies_more(self) -> bool:
+        own, judged = (fit.family.variance(np.array(0.5)) for fit in (self.fit, self.adjusted))
+        by_scale = self.adjusted.df_inference < self.fit.df_inference and self.adjusted.scale > 1
+        return bool(self.needs_tolerance and (by_scale or (judged > own and np.isinf(self.fit.df_inference))))
 
     @cached_property
     def first_group(self) -> Group | None:
         """Discordant rows under the model as it stands."""
-        return find_group(self.distinct, self.model.design.axes)
+        return find_group(self.without_copies, self.model.design.axes)
 
     @cached_property
     def apparent(self) -> Bends:
         """The curves that show while the discordant rows are still in."""
-        return find_bends(self.model, self.distinct)
+        return find_bends(self.model, self.without_copies)
 
     @cached_property
-    def mean(self) -> Mean:
-        model, fit, group = self.model, self.distinct, self.first_group
+    def mean(self) -> MeanFaults:
+        model, fit, group = self.model, self.without_copies, self.first_group
         apparent = bends = self.apparent
         if group and group.harmful:
             bends = find_bends(model, group.rest, [bend.candidate.name for bend in apparent.found[:1]])
-        flexed = fit
+        curved = fit
         if bends.found:
-            flexed = (bends.fit if bends is apparent else fit.on(bends.fit.x)).settled()
-            flexed = flexed if flexed.converged else fit
-            group = find_group(flexed, model.design.axes)
+            curved = (bends.fit if bends is apparent else fit.on(bends.fit.x)).settled()
+            curved = curved if curved.converged else fit
+            group = find_group(curved, model.design.axes)
             rows = group.rows if group and group.harmful else _NO_ROWS
             if len(rows) or bends is not apparent:
                 bends = find_bends(model, fit.without(rows), [bend.candidate.name for bend in bends.found])
-        return Mean(bends, flexed, group, bool(apparent.found) and not bends.found)
+        return MeanFaults(bends, curved, group, bool(apparent.found) and not bends.found)
 
     @property
-    def clean(self) -> Fit:
+    def adjusted(self) -> Fit:
         """The fit with its curves, and without harmful rows."""
         return self.mean.bends.fit
 
+    @property
+    def information(self) -> float:
+        """The noncentrality that a missing curve of size 1 would give its test, less what unequal sampling costs."""
+        return self.adjusted.information / self.fit.weights.inefficiency
+
     def allowances(self, spread: bool = False) -> list[str]:
-        """How `clean`, and with `spread` its rescaled residuals, differ from the model as fitted."""
+        """How `adjusted`, and with `spread` its rescaled residuals, differ from the model as fitted."""
         kinds = {
             "copied rows": self.repeats.are_copies,
             "the curves found": bool(self.mean.bends.found),
-            "discordant rows": self.clean.n < self.distinct.n,
-            "overdispersion": self.clean.family.parameters() != self.fit.family.parameters()
-            and not self.fit.family.extra_parameters
-            and np.isfinite(self.clean.family.parameters()["theta"]),
+            "discordant rows": self.adjusted.n < self.without_copies.n,
+            "overdispersion": self._varies_more,
             "unequal spread": spread and self.spread.by_row is not None,
         }
         return [kind for kind, applies in kinds.items() if applies]
 
     @cached_property
     def spread(self) -> Spread:
-        return find_spread(self.clean, self.model.design.axes, self.model.dependence)
+        return find_spread(self.adjusted, self.model.design.axes, self.model.dependence)
 
     @cached_property
     def calibration(self) -> Bend | None:
         """A curve in the linear predictor, which means that the link has the wrong shape."""
-        for bend in screen(self.clean, fitted_candidate(self.clean, self.model.siblings)):
-            return confirm(self.model, self.clean, bend)[0] if bend.p < NOTE_P else bend
+        for bend in screen(self.adjusted, fitted_candidate(self.adjusted, self.model.siblings)):
+            return confirm(self.model, self.adjusted, bend)[0] if bend.p < NOTE_P else bend
         return None
 
     @cached_property
@@ -127,12 +136,11 @@ class Case:
         group = self.mean.group
         if group is None:
             return None
-        if not self.fit.family.has_scale and not self.fit.family.is_binary:
+        if self.model.assumes(Assumption.RISKS):
+            many = self.fit.weights.count(np.isin(np.arange(len(self.fit.y)), group.rows)) > SMALL_GROUP
+            return None if many and self.calibration and self.calibration.p < ALARM_P else group
+        if not self.model.assumes(Assumption.CONSTANT_VARIANCE):
             return group
-        if self.fit.family.is_binary:
-            return (
-                None if len(group.rows) > SMALL_GROUP and self.calibration and self.calibration.p < ALARM_P else group
-            )
         if self.spread.by_row is None or self.spread.found[0].p >= ALARM_P:
             return group
-        return find_group(self.mean.flexed.reweighted(self.spread.by_row**-2), self.model.design.axes)
+        return find_group(self.mean.curved.reweighted(self.spread.by_row**-2), self.model.design.axes)

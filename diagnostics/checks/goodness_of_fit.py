@@ -8,31 +8,41 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from diagnostics import tails
-from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, adjusted_for, skipped
+from diagnostics.checks.base import Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.bends import curve_candidates, fitted_candidate, interaction_candidates, screen
 from diagnostics.checks.case import Case
+from diagnostics.checks.check import Check, assuming, of_residuals
+from diagnostics.checks.grading import ALARM_P, Grade, Limits, grade, rules_out
 from diagnostics.checks.reshaping import reshaped
+from diagnostics.data.weights import times, total
 from diagnostics.design.axes import cuts_below
-from diagnostics.design.splines import sorted_quantiles
 from diagnostics.families import LOGISTIC
-from diagnostics.model.fit import Fit, Test
-from diagnostics.wording import count, fixed, p_is, percent, quoted
+from diagnostics.families.base import Assumption
+from diagnostics.fitting.estimates import Test
+from diagnostics.fitting.fit import Fit
+from diagnostics.model.core import Model
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import Ordered
+from diagnostics.text.wording import count, fixed, p_is, percent, quoted
 
 # The root mean square distance of the fitted risks from a smooth curve through the observed ones.
-WARN_RISK, FAIL_RISK = 0.025, 0.1
+RISK_LIMITS = Limits(warn=0.025, fail=0.1)
+# The band of a larger group is that of so many, scaled down.
+MOST_FOR_EXACT_BANDS = 1e7
 HARMFUL_LOG_ODDS = 0.5
 
 
 def risk_groups(fit: Fit, groups: int) -> pd.DataFrame:
     """Rows cut at quantiles of the fitted risk. Equal risks always share a group."""
-    risk, y = fit.mean[fit.active], fit.y[fit.active]
-    rounded = np.round(risk, 11)
-    cuts = np.unique(sorted_quantiles(np.sort(rounded), np.linspace(0, 1, groups + 1)))[1:-1]
+    risk, y, weights = fit.mean[fit.active], fit.y[fit.active], fit.weights.take(fit.active)
+    rounded, mass = np.round(risk, 11), weights.mass
+    cuts = np.unique(Ordered.of(rounded, mass).quantiles(np.linspace(0, 1, groups + 1)))[1:-1]
     codes = cuts_below(rounded, cuts).astype(np.intp)
-    sums = {"rows": None, "observed": y, "expected": risk, "variance": risk * (1 - risk)}
-    table = pd.DataFrame({name: np.bincount(codes, values) for name, values in sums.items()})
+    # Unequal sampling weights leave a group with less information than its size suggests.
+    ones, unequal = np.ones(len(y)), times(np.ones(len(y)), weights.sampling)
+    sums = {"rows": ones, "observed": y, "expected": risk, "variance": risk * (1 - risk) * unequal, "squares": unequal}
+    table = pd.DataFrame({name: np.bincount(codes, times(values, mass)) for name, values in sums.items()})
     table = table[table["rows"] > 0]
     return table.set_axis(pd.RangeIndex(1, len(table) + 1, name="group"))
 
@@ -47,7 +57,7 @@ def hosmer_lemeshow(groups: pd.DataFrame) -> Test:
 def link_test(fit: Fit) -> tuple[float, float]:
     """Pregibon's test: the Wald z of the squared linear predictor in a refit on it and its square."""
     eta = fit.eta - fit.eta.mean()
-    squared = Fit.of(np.array([np.ones_like(eta), eta, eta**2]).T, fit.y, fit.family, True, fit.prior, fit.eta)
+    squared = Fit.of(np.array([np.ones_like(eta), eta, eta**2]).T, fit.y, fit.family, True, fit.weights, fit.eta)
     if not squared.converged or squared.rank < 3 or eta.std() < 1e-9:
         return np.nan, np.nan
     z = squared.coefficients[2] / squared.std_errors[2]
@@ -58,9 +68,11 @@ def binned_residuals(fit: Fit) -> pd.DataFrame:
     """Mean response residuals in about √n groups, with exact binomial bands that hold where events are rare."""
     from scipy.stats import binom
 
-    groups = risk_groups(fit, int(np.clip(np.sqrt(fit.n), 2, 50)))
+    groups = risk_groups(fit, int(np.clip(np.sqrt(total(fit.active, fit.weights.heads)), 2, 50)))
     rows, risk = groups["rows"], groups["expected"] / groups["rows"]
-    low, high = (binom.ppf(tail, rows, risk) / rows - risk for tail in (0.025, 0.975))
+    size = np.clip(np.round(rows**2 / groups["squares"]), 1, MOST_FOR_EXACT_BANDS)
+    shrunk = np.sqrt(size * groups["squares"] / rows**2)
+    low, high = ((binom.ppf(tail, size, risk) / size - risk) * shrunk for tail in (0.025, 0.975))
     return pd.DataFrame({"risk": risk, "residual": groups["observed"] / rows - risk, "low": low, "high": high})
 
 
@@ -68,18 +80,18 @@ def outside(bins: pd.DataFrame) -> Array:
     return ((bins["residual"] < bins["low"] - 1e-12) | (bins["residual"] > bins["high"] + 1e-12)).to_numpy()
 
 
-def of_the_users_risks(case: Case) -> Verdict | None:
+def of_the_users_risks(model: Model) -> Verdict | None:
     """An alarm if class weights or a penalty have taken the model's own risks from those that fit the data."""
-    model = case.model
     if not (model.learner or model.spec.class_weight) or (model.separation and model.separation.complete):
         return None
     y, risks = model.outcome.y, model.family.mean(model.eta)
-    gap = float(np.sqrt(np.mean((risks - model.ml_mean) ** 2)))
-    test = Test(max(float(model.family.unit_deviance(y, model.eta).sum()) - model.deviance, 0), model.rank)
-    if not (test.p < ALARM_P and gap >= WARN_RISK):
+    mass = model.weights.mass
+    gap = float(np.sqrt(np.average((risks - model.family.mean(model.ml_eta)) ** 2, axis=0, weights=mass).mean()))
+    test = Test(max(total(model.family.unit_deviance(y, model.eta), mass) - model.deviance, 0), model.rank)
+    if not (level := grade(gap, RISK_LIMITS, test.p)).is_alarm:
         return None
     chances = np.column_stack([1 - risks, risks]) if risks.ndim == 1 else risks
-    means, shares = chances.mean(axis=0), np.bincount(y.astype(int)) / len(y)
+    means, shares = np.average(chances, axis=0, weights=mass), np.bincount(y.astype(int), mass) / total(1 + 0 * y, mass)
     k = 1 if risks.ndim == 1 else int(np.abs(means - shares).argmax())
     cause = "class weights" if model.spec.class_weight else "penalty"
     summary = (
@@ -89,7 +101,7 @@ def of_the_users_risks(case: Case) -> Verdict | None:
     )
     text = f"Refit without the {cause}. To find more of a rare class, move the threshold instead."
     return Verdict(
-        "fail" if gap >= FAIL_RISK else "warn",
+        level,
         summary,
         statistics={
             "risk_error": gap,
@@ -103,28 +115,28 @@ def of_the_users_risks(case: Case) -> Verdict | None:
     )
 
 
-def judged_fit(case: Case) -> Fit:
+def judged_fit(model: Model, case: Case) -> Fit:
     """The fit whose risks the verdict is about."""
-    if not (verdict := of_the_users_risks(case)):
+    if not (verdict := of_the_users_risks(model)):
         return case.fit
-    model, k = case.model, case.model.outcome.labels.index(verdict.statistics["class"])
+    k = model.outcome.labels.index(verdict.statistics["class"])
     risks = model.family.mean(model.eta)
     log_odds = special.logit(np.clip(risks if risks.ndim == 1 else risks[:, k], 1e-12, 1 - 1e-12))
-    fit = Fit.of(np.ones((model.n, 1)), 1.0 * (model.outcome.y == k), LOGISTIC, True, offset=log_odds)
+    fit = Fit.of(np.ones((model.rows, 1)), 1.0 * (model.outcome.y == k), LOGISTIC, True, model.weights, offset=log_odds)
     return replace(fit, gamma=np.zeros(1))
 
 
 def examine(case: Case) -> Verdict:
-    if case.without_residuals:
-        return skipped(case.without_residuals)
-    fit, clean = case.fit, case.clean
+    fit, adjusted = case.fit, case.adjusted
     bend = case.calibration
     if bend is None or case.model.parameters == 0:
-        if not fitted_candidate(fit, 1) or clean is fit:
+        if not fitted_candidate(fit, 1) or adjusted is fit:
             return skipped("The model gives each pattern of predictors its own risk, so it fits by construction.")
         return skipped("The only misfit that these data could show is the one under linearity.")
     deciles = risk_groups(fit, 10)
     lemeshow, (link_z, link_p), bins = hosmer_lemeshow(deciles), link_test(fit), binned_residuals(fit)
+    # Its statistic would take a survey for a simple sample.
+    lemeshow = Test(np.nan, 0) if case.model.dependence.survey else lemeshow
     verdict = partial(
         Verdict,
         statistics={
@@ -139,30 +151,33 @@ def examine(case: Case) -> Verdict:
             "bins": len(bins),
             "bins_outside": int(outside(bins).sum()),
         },
-        tables=lambda: {"risk_groups": deciles.drop(columns="variance").astype({"observed": int})},
+        tables=lambda: {
+            "risk_groups": deciles[["rows", "observed", "expected"]]
+            .round({"rows": 0, "observed": 0})
+            .astype({"rows": int, "observed": int})
+        },
         proposals=partial(_proposals, case),
         size=bend.shift,
     )
     off = f"off by about {fixed(100 * bend.shift, 1)} percentage points"
     risks = adjusted_for(case.allowances(), "the fitted risks")
     tests = f"calibration curve {p_is(bend.p)}" + (f", Hosmer-Lemeshow {p_is(lemeshow.p)}" if lemeshow.df else "")
-    if bend.p < ALARM_P and bend.shift >= WARN_RISK:
-        summary = f"{risks} are systematically {off} ({tests}): the logistic curve has the wrong shape."
-        return verdict("fail" if bend.shift >= FAIL_RISK else "warn", summary)
-    if bend.p < NOTE_P:
-        if bend.shift < WARN_RISK:
-            return verdict("note", f"{risks} are {off} ({tests}), which is too little to matter.")
-        return verdict("note", f"{risks} may be {off} ({tests}); the evidence is too weak to be sure.", undecided=True)
+    ruled_out = rules_out(bend.test.chi2, bend.test.df, HARMFUL_LOG_ODDS**2 * case.information)
+    level = grade(bend.shift, RISK_LIMITS, bend.p, ruled_out)
+    if level.is_alarm:
+        return verdict(level, f"{risks} are systematically {off} ({tests}): the logistic curve has the wrong shape.")
+    if level is Grade.SLIGHT:
+        return verdict(level, f"{risks} are {off} ({tests}), which is too little to matter.")
+    if level is Grade.UNCERTAIN:
+        return verdict(level, f"{risks} may be {off} ({tests}); the evidence is too weak to be sure.")
     if lemeshow.p < ALARM_P:
-        cause = "what other checks report" if clean is not fit else "single groups, and not from a systematic pattern"
-        return verdict("note", f"The misfit that the Hosmer-Lemeshow test sees comes from {cause} ({tests}).")
-    if special.chndtr(bend.test.chi2, bend.test.df, HARMFUL_LOG_ODDS**2 * clean.total_weight) > RULED_OUT_P:
-        return verdict(
-            "note",
-            f"No misfit is detected ({tests}), but {count(fit.n, 'row')} are too few to rule it out.",
-            undecided=True,
+        cause = (
+            "what other checks report" if adjusted is not fit else "single groups, and not from a systematic pattern"
         )
-    return verdict("pass", f"{risks} match the observed frequencies ({tests}).")
+        return verdict(Grade.REMARK, f"The misfit that the Hosmer-Lemeshow test sees comes from {cause} ({tests}).")
+    if level is Grade.TOO_FEW:
+        return verdict(level, f"No misfit is detected ({tests}), but {count(fit.n, 'row')} are too few to rule it out.")
+    return verdict(level, f"{risks} match the observed frequencies ({tests}).")
 
 
 def _proposals(case: Case) -> Iterator[Proposal]:
@@ -173,3 +188,14 @@ def _proposals(case: Case) -> Iterator[Proposal]:
         for proposal in reshaped(model, fit, [bend.candidate for bend in bends[:wanted]]):
             yield Proposal(proposal.label, proposal.text, proposal.changes, last_resort=wanted > 1)
             break
+
+
+CHECK = Check(
+    "Goodness of fit",
+    lambda subject: of_the_users_risks(subject.model) or of_residuals(examine)(subject),
+    assuming(Assumption.RISKS),
+    methods=("calibration by a spline in the linear predictor and the Hosmer-Lemeshow test (Hosmer and Lemeshow 2000)"),
+    captions={"risk_groups": "Observed and expected events in the Hosmer-Lemeshow groups."},
+    tests={"hosmer_lemeshow": "Hosmer-Lemeshow", "link_test": "link test z"},
+    takes_steps=True,
+)

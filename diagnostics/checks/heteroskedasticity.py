@@ -7,36 +7,42 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Status, Verdict, adjusted_for, skipped
+from diagnostics.checks.base import Proposal, Verdict, adjusted_for, robust_errors, skipped
 from diagnostics.checks.case import Case
-from diagnostics.checks.consequences import effect_on_errors, error_table
+from diagnostics.checks.check import Check, assuming, of_residuals
+from diagnostics.checks.consequences import ErrorComparison, both_errors
+from diagnostics.checks.grading import ALARM_P, Grade, Limits, grade, rules_out, short_of_alarm
 from diagnostics.checks.transforms import outcome_transforms
-from diagnostics.linalg import orthonormalise
-from diagnostics.model import covariance
-from diagnostics.model.fit import FITTED, Fit, Test
-from diagnostics.model.spread import FEWEST_ROWS, Pattern
-from diagnostics.wording import count, fixed, listing, p_is, percent
+from diagnostics.data.weights import Weights, at, times
+from diagnostics.families.base import Assumption
+from diagnostics.fitting.estimates import Test
+from diagnostics.fitting.faults import Fault
+from diagnostics.fitting.fit import FITTED, Fit
+from diagnostics.fitting.spread import FEWEST_ROWS, Pattern
+from diagnostics.inference.covariance import HC3
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import orthonormalise
+from diagnostics.text.wording import count, fixed, listing, p_is, percent
 
 # The widest residual spread over the narrowest, along one variable.
 WARN_RATIO, HARMFUL_RATIO = 1.5, 3.0
 # Robust over classical standard errors.
 WARN_ERROR_RATIO, FAIL_ERROR_RATIO = 1.3, 1.5
+LIMITS = Limits(WARN_RATIO, FAIL_ERROR_RATIO)
 
 
 def _koenker(fit: Fit, orthonormal: Array) -> Test:
     """n R² of the squared residuals on orthonormal columns that span a constant."""
-    squares = fit.residuals[fit.active] ** 2
-    squares -= squares.mean()
-    total = float(squares @ squares)
+    squares, counts = fit.case_residuals[fit.active] ** 2, at(fit.weights.multiplicity, fit.active)
+    squares = times(squares - np.average(squares, weights=counts), counts, 0.5)
+    whole = float(squares @ squares)
     explained = float(np.sum((orthonormal.T @ squares) ** 2))
-    return Test(fit.n * explained / total if total > 0 else 0.0, orthonormal.shape[1] - 1)
+    return Test(fit.n * explained / whole if whole > 0 else 0.0, orthonormal.shape[1] - 1)
 
 
 def _with_constant(fit: Fit, columns: Array) -> Array:
-    return orthonormalise(
-        np.vstack([np.ones(fit.n), columns.T if fit.prior is None else columns.T[:, fit.active]]).T, None, True
-    ).matrix
+    counts, own = at(fit.weights.multiplicity, fit.active), columns.T if fit.active.all() else columns.T[:, fit.active]
+    return times(orthonormalise(np.vstack([np.ones(own.shape[1]), own]).T, counts, True).matrix, counts, 0.5)
 
 
 def breusch_pagan(fit: Fit) -> Test:
@@ -44,7 +50,7 @@ def breusch_pagan(fit: Fit) -> Test:
 
     With weights it tests the weighted residuals, which are the ones that should have equal variance. bptest does not.
     """
-    return _koenker(fit, fit.q if fit.intercept and fit.prior is None else _with_constant(fit, fit.x))
+    return _koenker(fit, fit.q if fit.intercept and fit.weights.prior is None else _with_constant(fit, fit.x))
 
 
 def white(fit: Fit) -> Test:
@@ -54,20 +60,19 @@ def white(fit: Fit) -> Test:
 
 
 def examine(case: Case) -> Verdict:
-    if case.without_residuals:
-        return skipped(case.without_residuals)
     fit, model = case.fit, case.model
     if model.parameters == 0:
         return skipped("The model has no predictor along which the spread could change.")
-    koenker, whites, robust = breusch_pagan(fit), white(fit), covariance.hc3(fit)
+    koenker, whites, robust = breusch_pagan(fit), white(fit), ErrorComparison(model, HC3())
     spread = case.spread
     harmful = [pattern for pattern in spread.found if pattern.p < ALARM_P and pattern.ratio >= WARN_RATIO]
     # Several modest patterns, or one that meets the remote rows, can still put the standard errors out.
     evident = [pattern for pattern in spread.found[:1] if pattern.p < ALARM_P and not harmful]
-    if evident and np.nanmax(covariance.error_ratios(case.clean, covariance.hc3(case.clean))) >= WARN_ERROR_RATIO:
-        harmful = evident
+    if evident:
+        classical, hc3 = (each.std_error for each in both_errors(case.adjusted, HC3(), model.dependence))
+        harmful = evident if np.nanmax(hc3 / classical) >= WARN_ERROR_RATIO else []
     worst = harmful[0] if harmful else next(iter(spread.scanned), None)
-    ratios = covariance.error_ratios(fit, robust)
+    ratios = robust.ratios
     verdict = partial(
         Verdict,
         statistics={
@@ -81,19 +86,26 @@ def examine(case: Case) -> Verdict:
             "largest_error_ratio": np.nanmax(ratios),
             "rows": fit.n,
         },
-        tables=lambda: {"spread": _spread_table(case), "robust_errors": error_table(model, robust)},
+        tables=lambda: {"spread": _spread_table(case), "robust_errors": robust.table()},
         proposals=partial(_proposals, case),
     )
     if worst is None:
-        if not case.clean.is_usable:
-            return verdict("skipped", "Apart from a curve or a few rows, the model fits exactly; no spread is left.")
-        cause = f"{count(fit.n, 'row')} are" if fit.free.sum() < FEWEST_ROWS else "the groups are"
-        return verdict("note", f"The spread cannot be judged: {cause} too few to tell.", undecided=True)
+        if not case.adjusted.is_usable:
+            return verdict(
+                Grade.SKIPPED, "Apart from a curve or a few rows, the model fits exactly; no spread is left."
+            )
+        cause = f"{count(fit.n, 'row')} are" if fit.weights.count(fit.free) < FEWEST_ROWS else "the groups are"
+        return verdict(Grade.TOO_FEW, f"The spread cannot be judged: {cause} too few to tell.")
     the_spread = adjusted_for(case.allowances(), "the residual spread")
-    if harmful:
+    # A spread that rises evenly to HARMFUL_RATIO has this variance on the log scale.
+    signal = spread.information / fit.weights.inefficiency * np.log(HARMFUL_RATIO) ** 2 / 12
+    ruled_out = all(rules_out(each.chi2, len(each.log_spread) - 1, signal) for each in spread.scanned)
+    size, p = (max(worst.ratio, WARN_RATIO), worst.p) if harmful else (worst.ratio, short_of_alarm(worst.p))
+    level = grade(size, LIMITS, p, ruled_out, severity=np.nanmax(ratios))
+    if level.is_alarm:
         others = [pattern.axis.name for pattern in harmful[1:]]
         also = f", and also varies with {listing(others, limit=3)}" if others else ""
-        effect, coverage = effect_on_errors(model, robust, "Robust", fit.df_inference), _worst_coverage(worst)
+        effect, coverage = robust.in_words("Robust"), _worst_coverage(worst, fit.weights)
         summary = (
             f"{the_spread} is {fixed(worst.ratio, 1)} times larger {_where(worst)} ({p_is(worst.p)}){also}. "
             f"{effect.text}; a 95% prediction interval covers only {percent(coverage)} where the spread is widest."
@@ -101,28 +113,17 @@ def examine(case: Case) -> Verdict:
         named = [pattern.axis for pattern in harmful if pattern.axis.name != FITTED]
         named = named or [p.axis for p in spread.scanned if p.p < ALARM_P and p.ratio >= WARN_RATIO]
         terms = tuple(term.name for axis in named for term in axis.terms)
-        status: Status = "fail" if np.nanmax(ratios) >= FAIL_ERROR_RATIO else "warn"
-        alarm = verdict(status, summary, terms, size=worst.ratio)
-        alarm = alarm.with_statistics({**effect.statistics, "coverage_where_widest": coverage})
-        if "spread" in model.robust_to:
-            return alarm.allowed_for("The standard errors reported here allow for this.")
-        return alarm
-    if worst.p < NOTE_P:
-        seen = f"{fixed(worst.ratio)} times larger {_where(worst)} ({p_is(worst.p)})"
-        if worst.ratio < WARN_RATIO:
-            return verdict("note", f"{the_spread} is {seen}, which is too little to matter.")
-        return verdict("note", f"{the_spread} may be {seen}; the evidence is too weak to be sure.", undecided=True)
-    # A spread that rises evenly to HARMFUL_RATIO has this variance on the log scale.
-    harmful_signal = spread.information * np.log(HARMFUL_RATIO) ** 2 / 12
-    if any(special.chndtr(p.chi2, len(p.log_spread) - 1, harmful_signal) > RULED_OUT_P for p in spread.scanned):
-        return verdict(
-            "note",
-            f"{adjusted_for(case.allowances(), 'no change')} in spread is detected ({p_is(worst.p)}), but "
-            f"{count(fit.n, 'row')} are too few to rule out "
-            "a harmful one.",
-            undecided=True,
-        )
-    return verdict("pass", f"{the_spread} is even along every predictor ({p_is(worst.p)}).")
+        alarm = verdict(level, summary, terms, size=worst.ratio).allowed_for(model.allowance(Fault.SPREAD))
+        return alarm.with_statistics({**effect.statistics, "coverage_where_widest": coverage})
+    seen = f"{fixed(worst.ratio)} times larger {_where(worst)} ({p_is(worst.p)})"
+    summaries = {
+        Grade.SLIGHT: f"{the_spread} is {seen}, which is too little to matter.",
+        Grade.UNCERTAIN: f"{the_spread} may be {seen}; the evidence is too weak to be sure.",
+        Grade.TOO_FEW: f"{adjusted_for(case.allowances(), 'no change')} in spread is detected ({p_is(worst.p)}), but "
+        f"{count(fit.n, 'row')} are too few to rule out a harmful one.",
+        Grade.CLEAR: f"{the_spread} is even along every predictor ({p_is(worst.p)}).",
+    }
+    return verdict(level, summaries[level])
 
 
 def _where(pattern: Pattern) -> str:
@@ -138,9 +139,9 @@ def _where(pattern: Pattern) -> str:
     return f"at {places[0]} {subject} than at {places[1]} ones"
 
 
-def _worst_coverage(pattern: Pattern) -> float:
+def _worst_coverage(pattern: Pattern, weights: Weights) -> float:
     spread = np.exp(pattern.log_spread)
-    common = np.sqrt(np.mean(pattern.bins.by_row(spread) ** 2))
+    common = np.sqrt(np.average(pattern.bins.by_row(spread) ** 2, weights=weights.multiplicity))
     return float(2 * special.ndtr(1.96 * common / spread.max()) - 1)
 
 
@@ -153,12 +154,23 @@ def _spread_table(case: Case) -> pd.DataFrame:
 
 
 def _proposals(case: Case) -> Iterator[Proposal]:
-    if case.model.dependence.cluster is not None:
-        text = "Report cluster-robust standard errors, which allow for unequal spread too."
-        yield Proposal("cluster-robust errors", text, {"covariance": "cluster"})
-    else:
-        text = "Report HC3 robust standard errors; the coefficients stay as they are."
-        yield Proposal("HC3 errors", text, {"covariance": "HC3"})
+    yield (errors := robust_errors(case.model))
     yield from outcome_transforms(case.model)
-    text = "Weight each row by its estimated precision, with HC3 errors in case the weights are off."
-    yield Proposal("weighted least squares", text, {"estimator": "wls", "covariance": "HC3"})
+    text = f"Weight each row by its estimated precision, with {errors.label} in case the weights are off."
+    yield Proposal("weighted least squares", text, {"estimator": "wls", **errors.changes})
+
+
+CHECK = Check(
+    "Constant variance",
+    of_residuals(examine),
+    assuming(Assumption.CONSTANT_VARIANCE),
+    methods=(
+        "constant variance by absolute residuals along each predictor (Brown and Forsythe 1974) and the "
+        "Breusch-Pagan test (Koenker 1981)"
+    ),
+    captions={
+        "spread": "Widest over narrowest residual spread along each variable.",
+        "robust_errors": "Classical and robust standard errors.",
+    },
+    tests={"breusch_pagan": "Breusch-Pagan", "white": "White"},
+)

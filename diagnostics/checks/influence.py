@@ -6,17 +6,19 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from diagnostics import tails
-from diagnostics.arrays import Array
-from diagnostics.checks.base import Clause, Proposal, Verdict, skipped
+from diagnostics.checks.base import Clause, Proposal, Verdict
 from diagnostics.checks.case import Case
-from diagnostics.checks.consequences import changed_significance, shown
-from diagnostics.checks.deletions import Deletions
+from diagnostics.checks.check import Check, of_residuals
+from diagnostics.checks.consequences import changed_significance, design_inflation, shown
+from diagnostics.checks.grading import Grade, Limits, grade
 from diagnostics.checks.outliers import HARMFUL_SHIFT, shifts_from, slopes_only
-from diagnostics.model.fit import Fit
-from diagnostics.wording import agree, capitalised, count, fixed, number, p_is, rows_named
+from diagnostics.fitting.faults import Fault
+from diagnostics.fitting.fit import Fit
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
+from diagnostics.text.wording import agree, capitalised, count, fixed, number, p_is, rows_named
 
-FAIL_SHIFT = 3.0
+LIMITS = Limits(HARMFUL_SHIFT, fail=3.0)
 # A row with this leverage all but fixes a slope by itself, and no other row can contradict it.
 DECISIVE_LEVERAGE = 0.99
 LISTED_ROWS = 10
@@ -24,13 +26,17 @@ LISTED_ROWS = 10
 LARGEST_ROBUST_FIT = 2_000_000
 
 
+def largest_moves(case: Case) -> Array:
+    """Each row's largest absolute DFBETAS among the slopes; for a survey, in design-based errors."""
+    fit, in_errors = case.fit, shown(case.model) / design_inflation(case.model)
+    return fit.deletions.largest_dfbetas(slopes_only(fit, in_errors)[fit.basis.kept])
+
+
 def examine(case: Case) -> Verdict:
-    if case.without_residuals:
-        return skipped(case.without_residuals)
     fit, model = case.fit, case.model
-    deletions = Deletions(fit)
+    deletions, in_errors = fit.deletions, shown(model) / design_inflation(model)
     cook, student = deletions.cooks_distance, deletions.studentised_residuals
-    moves = np.nan_to_num(deletions.largest_dfbetas(shown(model)), copy=False)
+    moves = np.nan_to_num(largest_moves(case), copy=False)
     group = case.group
     rows = group.rows if group and group.harmful else np.zeros(0, dtype=int)
     verdict = partial(
@@ -45,16 +51,18 @@ def examine(case: Case) -> Verdict:
         tables=lambda: {"influential_rows": _leading_rows(case, rows, cook, student, moves)},
     )
     if group and len(rows):
-        rest = group.rest if group is case.first_group and case.distinct is fit else fit.without(rows)
-        shifts = slopes_only(fit, shifts_from(fit, rest) * shown(model))
-        if shifts.max() > HARMFUL_SHIFT and rest.converged:
+        rest = group.rest if group is case.first_group and case.without_copies is fit else fit.without(rows)
+        shifts = slopes_only(fit, shifts_from(fit, rest) * in_errors)
+        if (level := grade(shifts.max(), LIMITS, group.p)).is_alarm and rest.converged:
             moved = _moved(case, rows, rest, shifts, group.p)
             alarm = verdict(
-                "fail" if shifts.max() >= FAIL_SHIFT else "warn",
+                level,
                 moved.text,
                 tuple(
                     dict.fromkeys(
-                        model.design.term_of(int(c)) for c in np.argsort(-shifts) if shifts[c] > HARMFUL_SHIFT
+                        model.design.term_of(int(c))
+                        for c in np.argsort(-shifts.round(9), kind="stable")
+                        if shifts[c] > HARMFUL_SHIFT
                     )
                 ),
                 proposals=partial(_proposals, case, rows),
@@ -62,14 +70,12 @@ def examine(case: Case) -> Verdict:
             ).with_statistics(moved.statistics)
             remaining = slopes_only(fit, model.estimates.estimate - rest.coefficients)
             agrees = rest.is_exact or not np.any(remaining > 1.5 * HARMFUL_SHIFT * rest.std_errors)
-            if model.spec.estimator in ("huber", "lad") and agrees:
-                return alarm.allowed_for("The robust estimates reported here agree with that fit.")
-            return alarm
+            return alarm.allowed_for(model.allowance(Fault.OUTLIERS) if agrees else None)
     if decisive := _decisive_rows(case):
         positions = np.array(list(decisive))
         names = tuple(dict.fromkeys(decisive.values()))
         return verdict(
-            "warn",
+            Grade.HARMFUL,
             f"{capitalised(rows_named(model.sample.labels(positions)))} alone "
             f"{agree(positions, 'decides', 'decide')} the slope of {names[0]} "
             f"(leverage {fixed(fit.leverage[positions].max())}): no other row can confirm or contradict it.",
@@ -82,25 +88,27 @@ def examine(case: Case) -> Verdict:
         cause = "but it does not disagree with the other rows"
         if case.mean.bends.found or (case.first_group and case.first_group.harmful):
             cause = "which follows from the curve or the spread that other checks report"
-        return verdict("note", f"One row moves a coefficient by {largest}, {cause}.")
+        return verdict(Grade.REMARK, f"One row moves a coefficient by {largest}, {cause}.")
     if group and not len(rows):
         return verdict(
-            "note",
+            Grade.REMARK,
             f"{capitalised(rows_named(model.sample.labels(group.rows), limit=3))} {agree(group.rows, 'lies', 'lie')} "
             f"far from the fit ({p_is(group.p)}), but no row moves a coefficient by more than {largest}.",
         ).with_statistics({"adjusted_p": group.p})
     if alone := np.flatnonzero(fit.active & ~fit.free).tolist():
         return verdict(
-            "note",
+            Grade.REMARK,
             f"{capitalised(rows_named(model.sample.labels(alone)))} {agree(alone, 'is', 'are')} alone in a level and "
             f"cannot be checked; no other row moves a coefficient by more than {largest}.",
         )
-    return verdict("pass", f"No row or small group of rows distorts the fit; the largest single effect is {largest}.")
+    return verdict(
+        Grade.CLEAR, f"No row or small group of rows distorts the fit; the largest single effect is {largest}."
+    )
 
 
 def _moved(case: Case, rows: Array, rest: Fit, shifts: Array, p: float) -> Clause:
     """The grade takes the errors that are left without the rows. A reader has those of the table, so both are given."""
-    model, fit, column = case.model, case.fit, int(shifts.argmax())
+    model, fit, column = case.model, case.fit, int(shifts.round(9).argmax())
     named, them = capitalised(rows_named(model.sample.labels(rows))), agree(rows, "that row", "them")
     was, now, adjusted = fit.coefficients[column], rest.coefficients[column], shifts[column]
     is_reported = np.isclose(model.estimates.estimate[column], was) and model.estimates.std_error[column] > 0
@@ -110,9 +118,8 @@ def _moved(case: Case, rows: Array, rest: Fit, shifts: Array, p: float) -> Claus
         size = "over 100" if adjusted > 100 else fixed(adjusted, 1)
         amount += f" ({size} by classical errors adjusted to the other rows)"
     with np.errstate(divide="ignore", invalid="ignore"):
-        before, after = (
-            tails.two_sided_p(f.coefficients / f.std_errors * shown(model), f.df_inference) for f in (fit, rest)
-        )
+        scale = shown(model) / design_inflation(model)
+        before, after = (tails.two_sided_p(f.coefficients / f.std_errors * scale, f.df_inference) for f in (fit, rest))
     change = changed_significance(model, before, after)
     return Clause(
         f"{named} {agree(rows, 'disagrees', 'disagree')} with the other rows ({p_is(p)}) and "
@@ -164,8 +171,21 @@ def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposa
         f"leave {agree(rows, 'it', 'them')} out; if not, {advice}.",
         {keyword: [*getattr(model.spec, keyword), *dropped]},
     )
-    if robust and "huber" in model.family.estimators and model.design.x.size <= LARGEST_ROBUST_FIT:
+    if robust and model.design.x.size <= LARGEST_ROBUST_FIT:
         text = "Use Huber's robust fit, which gives less weight to rows far from the line."
-        yield Proposal("Huber's robust fit", text, {"estimator": "huber", "covariance": "classical"})
+        yield Proposal("Huber's robust fit", text, {"estimator": "huber"})
         text = "Fit the median by least absolute deviations."
-        yield Proposal("least absolute deviations", text, {"estimator": "lad", "covariance": "classical"})
+        yield Proposal("least absolute deviations", text, {"estimator": "lad"})
+
+
+CHECK = Check(
+    "Influential rows",
+    of_residuals(examine),
+    methods="influence by deletion of single rows and small groups (Belsley et al. 1980)",
+    captions={"influential_rows": "The rows with most influence."},
+    measures={
+        "max_cooks_distance": "largest Cook's distance",
+        "max_leverage": "largest leverage",
+        "max_studentised_residual": "largest studentised residual",
+    },
+)

@@ -2,17 +2,21 @@
 
 from collections.abc import Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
 from diagnostics.checks.base import Proposal, Verdict, skipped
-from diagnostics.checks.case import Case
-from diagnostics.design.axes import Axis, mid_ranks
+from diagnostics.checks.check import Check, Subject
+from diagnostics.checks.grading import Grade, Limits, grade
+from diagnostics.data.weights import at, times
+from diagnostics.design.axes import Axis
 from diagnostics.model.core import Model
-from diagnostics.threads import mapped
-from diagnostics.wording import agree, listing, percent
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import mid_ranks, variance
+from diagnostics.runtime.threads import mapped
+from diagnostics.text.wording import agree, listing, percent
 
 # The share of the outcome's variance, or of the errors of always guessing one class, that one predictor removes.
 NOTE_STRENGTH, WARN_STRENGTH_CLASSES, WARN_STRENGTH_NUMBERS = 0.9, 0.98, 0.995
@@ -21,84 +25,99 @@ FEWEST_UNITS = 20
 GLIMPSE_ROWS = 4000
 
 
-def strength(axis: Axis, y: Array, classes: bool, rows: slice = slice(None)) -> float:
-    """How much of the outcome one predictor explains by itself, from 0 to 1."""
-    y = y[rows]
-    if y.min() == y.max():
-        return 1.0
-    if axis.is_continuous:
-        values = axis.values[rows]
-        if classes:
-            return _best_cut(values, y)
-        # Ranks catch a leak through a curve. Short of a leak, the plain share of variance is what is reported.
-        ranked = _r2(mid_ranks(values), mid_ranks(y)) if _ranks_matter(values, y) else 0.0
-        return max(_r2(values, y), ranked if ranked >= WARN_STRENGTH_NUMBERS and len(y) >= FEWEST_UNITS else 0.0)
-    codes = axis.groups.codes[rows]
-    sizes, sums = np.bincount(codes), np.bincount(codes, y - y.mean())
-    if classes:
-        # A level with one row is right about that row by construction.
-        right = _class_counts(codes, y).max(axis=1).sum() - max(int(np.sum(sizes == 1)) - 2, 0) / 2
-        return _errors_removed(right, y)
-    r2 = np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / (len(y) * y.var())
-    return max(0.0, float(1 - (1 - r2) * (len(y) - 1) / max(len(y) - np.count_nonzero(sizes), 1e-9)))
+class Alone(NamedTuple):
+    """One predictor beside the outcome, for each kind of single case."""
+
+    axis: Axis
+    values: Array
+    y: Array
+    counts: Array | None
+    classes: bool
+
+    @classmethod
+    def of(cls, model: Model, axis: Axis, some: slice = slice(None)) -> "Alone":
+        rows, y, weights = model.individuals
+        values = axis.values if axis.is_continuous else axis.groups.codes
+        values = values if weights is model.weights else values[rows]
+        return cls(axis, values[some], y[some], at(weights.cases, some), bool(model.outcome.labels))
+
+    @property
+    def n(self) -> float:
+        return len(self.y) if self.counts is None else self.counts.sum()
+
+    def strength(self) -> float:
+        """How much of the outcome the predictor explains by itself, from 0 to 1."""
+        if self.y.min() == self.y.max():
+            return 1.0
+        if self.axis.is_continuous:
+            return self._best_cut() if self.classes else max(self.r2(), self._leak_through_a_curve())
+        y, sizes = self.y, np.bincount(self.values, self.counts)
+        if self.classes:
+            width = int(y.max()) + 1
+            table = np.bincount(self.values.astype(int) * width + y.astype(int), self.counts, len(sizes) * width)
+            # A level with one row is right about that row by construction.
+            return self._errors_removed(table.reshape(-1, width).max(axis=1).sum() - max(np.sum(sizes == 1) - 2, 0) / 2)
+        sums = np.bincount(self.values, times(y - np.average(y, weights=self.counts), self.counts))
+        r2 = np.sum(sums[sizes > 0] ** 2 / sizes[sizes > 0]) / (self.n * variance(y, self.counts))
+        return max(0.0, float(1 - (1 - r2) * (self.n - 1) / max(self.n - np.count_nonzero(sizes), 1e-9)))
+
+    def r2(self) -> float:
+        return _r2(self.values, self.y, self.counts)
+
+    def _leak_through_a_curve(self) -> float:
+        """Ranks catch that. Short of a leak, the plain share of variance is what is reported."""
+        some = slice(None, None, max(1, len(self.y) // 300))
+        if (
+            self.y[some].std()
+            and _r2(mid_ranks(self.values[some]), mid_ranks(self.y[some]), None) <= NOTE_STRENGTH - 0.25
+        ):
+            return 0.0
+        ranked = _r2(mid_ranks(self.values, self.counts), mid_ranks(self.y, self.counts), self.counts)
+        return ranked if ranked >= WARN_STRENGTH_NUMBERS and self.n >= FEWEST_UNITS else 0.0
+
+    def _errors_removed(self, right: float) -> float:
+        commonest = np.bincount(self.y.astype(int), self.counts).max()
+        return max(0.0, float(right - commonest) / (self.n - commonest))
+
+    def _best_cut(self) -> float:
+        """Cuts the range into as many stretches as there are classes, so that most rows are in their class's."""
+        order = np.argsort(self.values)
+        ordered, classes, counts = self.values[order], self.y[order], at(self.counts, order)
+        so_far = np.zeros((int(self.y.max()) + 1, len(order) + 1), dtype=np.int32 if counts is None else float)
+        for code, running in enumerate(so_far):
+            np.cumsum(times(classes == code, counts), out=running[1:])
+        if not (between_values := np.r_[True, ordered[1:] != ordered[:-1], True]).all():
+            so_far = so_far.compress(between_values, axis=1)
+        right = so_far.max(axis=0)
+        for _ in range(len(so_far) - 1):
+            right = (so_far + np.maximum.accumulate(right - so_far, axis=1)).max(axis=0)
+        return self._errors_removed(right[-1])
 
 
-def _ranks_matter(values: Array, y: Array) -> bool:
-    step = max(1, len(y) // 300)
-    return bool(y[::step].std() == 0 or _r2(mid_ranks(values[::step]), mid_ranks(y[::step])) > NOTE_STRENGTH - 0.25)
-
-
-def _r2(x: Array, y: Array) -> float:
-    x, y = x - x.mean(), y - y.mean()
+def _r2(x: Array, y: Array, counts: Array | None) -> float:
+    x, y = (times(each - np.average(each, weights=counts), counts, 0.5) for each in (x, y))
     return float(x @ y / np.sqrt(x @ x) / np.sqrt(y @ y)) ** 2 if x.any() else 0.0
-
-
-def _class_counts(codes: Array, y: Array) -> Array:
-    classes = int(y.max()) + 1
-    return np.bincount(codes.astype(int) * classes + y.astype(int), minlength=(int(codes.max()) + 1) * classes).reshape(
-        -1, classes
-    )
-
-
-def _errors_removed(right: float, y: Array) -> float:
-    commonest = int(np.bincount(y.astype(int)).max())
-    return max(0.0, float(right - commonest) / (len(y) - commonest))
-
-
-def _best_cut(values: Array, y: Array) -> float:
-    """Cuts the range into as many stretches as there are classes, so that most rows are in their class's."""
-    order = np.argsort(values)
-    ordered, classes = values[order], y[order]
-    so_far = np.zeros((int(y.max()) + 1, len(y) + 1), dtype=np.int32)
-    for code, counts in enumerate(so_far):
-        np.cumsum(classes == code, out=counts[1:])
-    if not (between_values := np.r_[True, ordered[1:] != ordered[:-1], True]).all():
-        so_far = so_far.compress(between_values, axis=1)
-    right = so_far.max(axis=0)
-    for _ in range(len(so_far) - 1):
-        right = (so_far + np.maximum.accumulate(right - so_far, axis=1)).max(axis=0)
-    return _errors_removed(right[-1], y)
 
 
 def strengths(model: Model) -> pd.DataFrame:
     axes = model.design.axes
-    values = mapped(partial(strength, y=model.outcome.y, classes=bool(model.outcome.labels)), axes, model.n * len(axes))
+    values = mapped(Alone.strength, [Alone.of(model, axis) for axis in axes], model.rows * len(axes))
     return pd.DataFrame({"share_explained": values}, index=pd.Index([axis.name for axis in axes], name="predictor"))
 
 
-def examine(case: Case) -> Verdict:
-    model, y, classes = case.model, case.model.outcome.y, bool(case.model.outcome.labels)
-    axes = model.design.axes
+def examine(subject: Subject) -> Verdict:
+    model = subject.model
+    axes, classes = model.design.axes, bool(model.outcome.labels)
     if not axes:
         return skipped("The model has no predictor that could give the outcome away.")
-    if model.n > 2 * GLIMPSE_ROWS:
+    if model.rows > 2 * GLIMPSE_ROWS:
         # A leak shows in any few thousand rows, so only the leading predictors are measured on all of them.
-        glimpse = slice(None, None, model.n // GLIMPSE_ROWS)
-        rough = {axis: strength(axis, y, classes, glimpse) for axis in axes}
+        glimpse = slice(None, None, model.rows // GLIMPSE_ROWS | (model.weights.heads is not None))
+        rough = {axis: Alone.of(model, axis, glimpse).strength() for axis in axes}
         axes = tuple(axis for axis in axes if rough[axis] >= min(max(rough.values()) - 0.02, 0.8))
         if max(rough.values()) < 0.5:
             axes = (max(rough, key=rough.__getitem__),)
-    measured = {axis: strength(axis, y, classes) for axis in axes}
+    measured = {axis: Alone.of(model, axis).strength() for axis in axes}
     best = max(measured, key=measured.__getitem__)
     threshold = WARN_STRENGTH_CLASSES if classes else WARN_STRENGTH_NUMBERS
     leaks = [axis for axis in measured if measured[axis] >= threshold]
@@ -110,16 +129,18 @@ def examine(case: Case) -> Verdict:
     )
     share = "all" if measured[best] > 1 - 1e-12 else percent(measured[best])
     alone = f"explains {share} of the variation in {model.outcome.name}"
-    if not classes and best.is_continuous and measured[best] > _r2(best.values, y) + 1e-9:
+    if not classes and best.is_continuous and measured[best] > Alone.of(model, best).r2() + 1e-9:
         alone = f"explains {share} of the variation in the ranks of {model.outcome.name}"
     if classes:
         alone = f"removes {share} of the errors of always guessing the commonest class"
-    enough = model.family.units_per_parameter(y)[0] >= FEWEST_UNITS
-    if leaks and enough and (len(model.design.axes) > 1 or classes):
+    enough = model.family.units_per_parameter(model.outcome.y, model.weights)[0] >= FEWEST_UNITS
+    can_tell = enough and (len(model.design.axes) > 1 or classes)
+    level = grade(measured[best], Limits(threshold if can_tell else np.inf, fail=1 - 1e-12, note=NOTE_STRENGTH))
+    if level.is_alarm:
         others = [axis.name for axis in leaks if axis is not best]
         also = f" So {agree(others, 'does', 'do')} {listing(others)}, or nearly." if others else ""
         return verdict(
-            "fail" if share == "all" else "warn",
+            level,
             (
                 f"{best.name} alone {alone}, which suggests that it was derived from the outcome or recorded "
                 f"after it.{also}"
@@ -128,14 +149,16 @@ def examine(case: Case) -> Verdict:
         )
     if model.is_exact:
         summary = f"The predictors reproduce {model.outcome.name} exactly, so it was probably computed from them."
-        return verdict("warn", summary, tuple(t.name for t in best.terms), proposals=partial(_proposals, model, [best]))
-    if measured[best] >= NOTE_STRENGTH:
-        return verdict("note", f"{best.name} alone {alone}; make sure that it is known before the outcome is.")
+        return verdict(
+            Grade.HARMFUL, summary, tuple(t.name for t in best.terms), proposals=partial(_proposals, model, [best])
+        )
+    if level is Grade.SLIGHT:
+        return verdict(level, f"{best.name} alone {alone}; make sure that it is known before the outcome is.")
     if classes and measured[best] < 0.01:
         return verdict(
-            "pass", "No predictor gives the outcome away: none alone beats always guessing the commonest class."
+            level, "No predictor gives the outcome away: none alone beats always guessing the commonest class."
         )
-    return verdict("pass", f"No predictor gives the outcome away: the strongest, {best.name}, alone {alone}.")
+    return verdict(level, f"No predictor gives the outcome away: the strongest, {best.name}, alone {alone}.")
 
 
 def _proposals(model: Model, leaks: list[Axis]) -> Iterator[Proposal]:
@@ -144,3 +167,6 @@ def _proposals(model: Model, leaks: list[Axis]) -> Iterator[Proposal]:
     names = listing(axis.name for axis in leaks)
     text = f"Leave out {names}, unless {agree(leaks, 'it', 'they')} would really be known when a prediction is made."
     yield Proposal(f"without {names}", text, {"formula": str(formula)})
+
+
+CHECK = Check("Leakage", examine, follows_the_fit=False)

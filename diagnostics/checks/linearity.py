@@ -6,22 +6,22 @@ from functools import cache, partial
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
-from diagnostics import tails
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, skipped
+from diagnostics.checks.base import Proposal, Verdict, skipped
 from diagnostics.checks.bends import MANY_KNOTS, Bend, curve_candidates, screen
 from diagnostics.checks.case import Case
+from diagnostics.checks.check import Check, of_residuals
+from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade, rules_out, short_of_alarm
 from diagnostics.checks.reshaping import reshaped
 from diagnostics.checks.transforms import outcome_transforms
-from diagnostics.model.core import Model
-from diagnostics.model.fit import Fit, Test
-from diagnostics.wording import agree, count, fixed, listing, number, p_is, percent
+from diagnostics.fitting.estimates import Test
+from diagnostics.fitting.fit import Fit
+from diagnostics.model.core import WorkingModel
+from diagnostics.numerics import tails
+from diagnostics.text.wording import agree, count, listing, p_is
 
 # Sizes are root mean squares of the missing curve, in residual SDs or in log-odds.
-WARN_SIZE, HARMFUL_SIZE, FAIL_SIZE = 0.15, 0.4, 0.6
-# A curve in the log-odds matters only if it also moves the risks.
-LEAST_RISK_SHIFT = 0.012
+LIMITS, HARMFUL_SIZE = Limits(warn=0.15, fail=0.6), 0.4
 
 
 def reset(fit: Fit) -> Test:
@@ -32,7 +32,7 @@ def reset(fit: Fit) -> Test:
     return fit.added(np.array([z * z, z * z * z]).T)[0]
 
 
-def box_tidwell(model: Model) -> pd.DataFrame:
+def box_tidwell(model: WorkingModel) -> pd.DataFrame:
     """Wald tests of x·ln(x), added jointly for each continuous predictor without negative values."""
     axes = [a for a in model.design.axes if a.is_continuous and len(a.columns) == 1 and a.quantiles([0])[0] >= 0]
     # x·ln(x / m) differs from x·ln(x) by a multiple of x, and is far less collinear with it.
@@ -53,7 +53,7 @@ def box_tidwell(model: Model) -> pd.DataFrame:
 
 def spline_tests(case: Case) -> pd.DataFrame:
     """Each predictor's spline against the model as fitted: an F test, or Rao's score test."""
-    if case.distinct is case.fit and case.apparent.scan:
+    if case.without_copies is case.fit and case.apparent.scan:
         bends = [b for b in case.apparent.scan if b.candidate.axis and b.candidate.knots == len(b.candidate.axis.knots)]
     else:
         bends = screen(case.fit, curve_candidates(case.model))
@@ -65,8 +65,6 @@ def spline_tests(case: Case) -> pd.DataFrame:
 
 
 def examine(case: Case) -> Verdict:
-    if case.without_residuals:
-        return skipped(case.without_residuals)
     model, bends = case.model, case.mean.bends
     if not bends.scan and not case.mean.bent_by_rows:
         if not bends.fit.is_usable:
@@ -74,9 +72,7 @@ def examine(case: Case) -> Verdict:
         return skipped("The model has no continuous predictor and no interaction to test.")
     powers = reset(case.fit)
     tidwell = cache(partial(box_tidwell, model))
-    harmful = [
-        b for b in bends.found if b.size >= WARN_SIZE and (not model.family.is_binary or b.shift >= LEAST_RISK_SHIFT)
-    ]
+    harmful = [b for b in bends.found if b.size >= LIMITS.warn and b.shift >= case.fit.family.least_shift]
     strongest = max(harmful or bends.found, key=lambda bend: bend.size, default=bends.runner_up)
     return replace(
         _graded(case, harmful, strongest),
@@ -97,8 +93,7 @@ def examine(case: Case) -> Verdict:
 
 def _in_the_summary(case: Case, bend: Bend) -> dict[str, float]:
     """`size` is on the scale that is graded, and `shift` on that of the outcome."""
-    model = case.model
-    shift = bend.shift if model.family.has_scale or model.family.is_binary else np.expm1(min(bend.size, 20))
+    shift = _measured(case, bend)[1]
     curves = {each.candidate.name for each in case.mean.bends.scan if each.candidate.axis}
     return {"shift": shift, "term_p": _evidence(bend), "rows": case.fit.n, "continuous_predictors": len(curves)}
 
@@ -115,17 +110,8 @@ def _described(bend: Bend) -> str:
     return "a curve in the fitted values"
 
 
-def _measured(case: Case, bend: Bend) -> str:
-    family = case.model.family
-    if family.has_scale:
-        size = f"{fixed(bend.size) if bend.size < 1 else number(bend.size, 2)} times the remaining noise"
-        if bend.size > 100:
-            size = "nearly all of its error"
-        return f"{number(bend.shift, 2)} in {case.model.outcome.name}, {size}" if bend.shift else size
-    if not family.is_binary:
-        return f"{percent(np.expm1(min(bend.size, 20)))} of the mean"
-    risks = f", or {fixed(100 * bend.shift, 1)} percentage points of risk" if bend.shift and family.is_binary else ""
-    return f"{fixed(bend.size)} on the {family.link_name} scale{risks}"
+def _measured(case: Case, bend: Bend) -> tuple[str, float]:
+    return case.fit.family.misfit(bend.size, bend.shift, case.model.outcome.name, case.adjusted.sizes_in_noise)
 
 
 def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> Verdict:
@@ -138,46 +124,46 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> Verdict:
         if alone := [name for name in dict.fromkeys(alone) if name not in named]:
             also += f" Tested alone, {listing(alone, limit=3)} {agree(alone, 'bends', 'bend')} too."
         evidence = p_is(_evidence(strongest)) + " for that term alone" * (strongest.p > NOTE_P)
-        summary = f"The model misses {_described(strongest)}: the fit is typically off by {_measured(case, strongest)}"
+        summary = (
+            f"The model misses {_described(strongest)}: the fit is typically off by {_measured(case, strongest)[0]}"
+        )
         # The largest of many estimates flatters, so a fail must hold at the lower end of its interval.
         at_least = strongest.size * (1 - 2 / np.sqrt(max(strongest.test.chi2, 4)))
-        return Verdict("fail" if at_least >= FAIL_SIZE else "warn", f"{summary} ({evidence}).{also}")
+        return Verdict(grade(strongest.size, LIMITS, severity=at_least), f"{summary} ({evidence}).{also}")
     if case.mean.bent_by_rows or strongest is None:
         return Verdict(
-            "note",
+            Grade.REMARK,
             "A curve appears only through a few discordant rows, and the others show none. "
             "Either those rows are wrong, or the relation bends where they lie.",
         )
-    if strongest.p < NOTE_P:
-        measured = f"{_measured(case, strongest)} ({p_is(strongest.p)})"
-        if strongest.size < WARN_SIZE or bends.found:
-            return Verdict("note", f"There is {_described(strongest)}, but too slight to matter: {measured}.")
-        return Verdict(
-            "note",
-            f"There may be {_described(strongest)} of {measured}; the evidence is too weak to be sure.",
-            undecided=True,
-        )
-    information = bends.fit.n if case.model.family.has_scale else bends.fit.total_weight
     open_to_doubt = [
         bend.candidate.name
         for bend in bends.scan
         if (0 < bend.candidate.knots < MANY_KNOTS or len(bends.scan) == 1)
-        and special.chndtr(bend.test.chi2, bend.test.df, HARMFUL_SIZE**2 * information) > RULED_OUT_P
+        and not rules_out(bend.test.chi2, bend.test.df, HARMFUL_SIZE**2 * case.information)
     ]
-    if open_to_doubt:
+    # A curve that was found, and is not among the harmful ones, is slight whatever its size on the link scale.
+    level = grade(0 if bends.found else strongest.size, LIMITS, short_of_alarm(strongest.p), not open_to_doubt)
+    measured = f"{_measured(case, strongest)[0]} ({p_is(strongest.p)})"
+    if level is Grade.SLIGHT:
+        return Verdict(level, f"There is {_described(strongest)}, but too slight to matter: {measured}.")
+    if level is Grade.UNCERTAIN:
         return Verdict(
-            "note",
+            level, f"There may be {_described(strongest)} of {measured}; the evidence is too weak to be sure."
+        )
+    if level is Grade.TOO_FEW:
+        return Verdict(
+            level,
             f"No curve is detected ({p_is(strongest.p)}), but {count(case.fit.n, 'row')} are too few to rule out "
             f"a harmful one in {listing(open_to_doubt, limit=3)}.",
-            undecided=True,
         )
     curves = {bend.candidate.name for bend in bends.scan if bend.candidate.axis}
     subject = f"{agree(curves, 'The', 'All')} {count(len(curves), 'continuous predictor')}".replace("The 1 ", "The ")
     finding = (
-        f"{subject} {agree(curves, 'is', 'are')} linear in the {case.model.family.link_name}, as far as tests show"
+        f"{subject} {agree(curves, 'is', 'are')} linear in the {case.model.family.link.name}, as far as tests show"
     )
     return Verdict(
-        "pass", f"{finding if curves else 'No interaction is missing, as far as tests show'} ({p_is(strongest.p)})."
+        level, f"{finding if curves else 'No interaction is missing, as far as tests show'} ({p_is(strongest.p)})."
     )
 
 
@@ -195,3 +181,19 @@ def _proposals(case: Case, harmful: list[Bend]) -> Iterator[Proposal]:
         yield simplest
     yield from outcome_transforms(model)
     yield from shapes
+
+
+CHECK = Check(
+    "Linearity",
+    of_residuals(examine),
+    methods=("linearity by restricted cubic splines (Harrell 2015) and Box-Tidwell terms (Box and Tidwell 1962)"),
+    captions={
+        "spline_tests": (
+            "Each predictor's spline against a straight line, one at a time, without adjustment for multiple"
+            " tests. Size is the root mean square of the curve, in residual SDs or on the link scale."
+        ),
+        "box_tidwell": ("Box-Tidwell tests of x·ln(x), added jointly for the predictors without negative values."),
+    },
+    tests={"reset": "RESET"},
+    takes_steps=True,
+)

@@ -7,14 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics import tails
-from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, Proposal, Verdict
-from diagnostics.checks.case import Case
+from diagnostics.checks.base import Proposal, Verdict
+from diagnostics.checks.check import Check, Subject
+from diagnostics.checks.grading import ALARM_P, Grade, Limits, grade
+from diagnostics.data.table import is_labels
 from diagnostics.model.core import Model
-from diagnostics.model.imputation import imputable_rows
-from diagnostics.table import is_labels
-from diagnostics.wording import agree, count, fixed, listing, p_is, percent
+from diagnostics.model.incomplete import imputable_rows
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import variance
+from diagnostics.text.wording import agree, count, fixed, listing, p_is, percent
 
 # Shares of the rows. Below the first nothing can go far wrong; above the second the loss of precision alone matters.
 NEGLIGIBLE_SHARE, WARN_SHARE_IF_DIFFERENT, WARN_SHARE = 0.02, 0.1, 0.3
@@ -23,16 +25,18 @@ WARN_DIFFERENCE = 0.25
 FEWEST_TO_COMPARE = 5
 
 
-def _difference(column: pd.Series, lost: Array, kept: Array) -> tuple[float, float]:
+def _difference(column: pd.Series, lost: Array, kept: Array, cases: Array) -> tuple[float, float]:
     """The standardised difference of lost from kept rows (for labels, of the level that differs most), and its p."""
     known = column.notna().to_numpy()
     lost, kept = lost & known, kept & known
-    sizes = np.array([lost.sum(), kept.sum()])
+    sizes = np.array([cases @ lost, cases @ kept])
     if sizes.min() < FEWEST_TO_COMPARE:
         return np.nan, np.nan
     if is_labels(column):
         codes, levels = pd.factorize(column, sort=True)
-        shares = np.array([np.bincount(codes[rows], minlength=len(levels)) for rows in (lost, kept)]) / sizes[:, None]
+        shares = (
+            np.array([np.bincount(codes[rows], cases[rows], len(levels)) for rows in (lost, kept)]) / sizes[:, None]
+        )
         pooled = sizes @ shares / sizes.sum()
         # A level too rare for the normal approximation is not compared.
         common = (np.minimum(pooled, 1 - pooled) * sizes.min() >= 2).nonzero()[0]
@@ -40,7 +44,12 @@ def _difference(column: pd.Series, lost: Array, kept: Array) -> tuple[float, flo
     else:
         values = column.to_numpy(dtype=float)
         with np.errstate(all="ignore"):
-            differences = np.array([(values[lost].mean() - values[kept].mean()) / values[lost | kept].std()])
+            differences = np.array(
+                [
+                    np.subtract(*(np.average(values[rows], weights=cases[rows]) for rows in (lost, kept)))
+                    / np.sqrt(variance(values[lost | kept], cases[lost | kept]))
+                ]
+            )
     if not np.isfinite(differences).any():
         return np.nan, np.nan
     largest = float(differences[np.abs(differences).argmax()])
@@ -48,32 +57,39 @@ def _difference(column: pd.Series, lost: Array, kept: Array) -> tuple[float, flo
     return abs(largest) if is_labels(column) else largest, tails.bonferroni(p, max(len(differences) - 1, 1))
 
 
+def _cases(model: Model) -> Array:
+    """For each row of the table. One whose frequency is missing counts once."""
+    frame, name = model.sample.table.frame, model.spec.frequencies
+    return frame[name].fillna(1).to_numpy(dtype=float) if name else np.ones(len(frame))
+
+
 def comparison(model: Model) -> pd.DataFrame:
-    sample = model.sample
+    sample, cases = model.sample, _cases(model)
     names = [column for name in model.formula.variables for column in sample.table.columns_behind(name)]
     rows = [
         (
-            int(np.sum(sample.missing.get(name, 0))),
-            *_difference(sample.table.frame[name], sample.incomplete, sample.used),
+            int(np.sum(cases * sample.missing.get(name, 0))),
+            *_difference(sample.table.frame[name], sample.incomplete, sample.used, cases),
         )
         for name in names
     ]
     return pd.DataFrame(rows, columns=["missing", "sd_difference", "p_value"], index=pd.Index(names, name="column"))
 
 
-def examine(case: Case) -> Verdict:
-    model, sample = case.model, case.model.sample
-    lost = int(sample.incomplete.sum())
+def examine(subject: Subject) -> Verdict:
+    model, sample = subject.model, subject.model.sample
+    cases = _cases(model)
+    lost = int(cases @ sample.incomplete)
     total = lost + model.n
     by_column = {
-        name: int(mask.sum()) for name, mask in sorted(sample.missing.items(), key=lambda item: -item[1].sum())
+        name: int(cases @ mask) for name, mask in sorted(sample.missing.items(), key=lambda item: -(cases @ item[1]))
     }
     statistics: dict[str, Any] = {"rows_lost": lost, "share_lost": lost / total, "by_column": by_column, "rows": total}
     if earlier := sample.table.rows_lost_earlier:
         share = earlier / (total + earlier)
         summary = f"The fitted model dropped {count(earlier, 'incomplete row')} ({percent(share)})."
         advice = "Pass the data and the formula to compare them with the rest."
-        return Verdict("note", f"{summary} {advice}", (), {"rows_lost": earlier, "share_lost": share})
+        return Verdict(Grade.REMARK, f"{summary} {advice}", (), {"rows_lost": earlier, "share_lost": share})
     if (inherited := sample.table.inherited).filled_in:
         rows, share = inherited.rows_filled_in, inherited.rows_filled_in / total
         gaps = listing((f"{name} ({lacking:,})" for name, lacking in inherited.filled_in.items()), limit=3)
@@ -82,15 +98,15 @@ def examine(case: Case) -> Verdict:
             "pipeline fills in. Validation repeats that, but standard errors take the filled values as known."
         )
         filled = {"rows_filled_in": rows, "share_filled_in": share, "by_column": dict(inherited.filled_in)}
-        return Verdict("note", summary, (), statistics | filled)
+        return Verdict(Grade.REMARK, summary, (), statistics | filled)
     if lost == 0:
-        return Verdict("pass", f"All {count(total, 'row')} are complete in the columns used.", (), statistics)
+        return Verdict(Grade.CLEAR, f"All {count(total, 'row')} are complete in the columns used.", (), statistics)
     table = comparison(model)
     tested = table.dropna()
     differing = tested[tested["p_value"] * len(tested) < ALARM_P]
     differing = differing.loc[differing["sd_difference"].abs().sort_values(ascending=False).index]
     large = differing[differing["sd_difference"].abs() >= WARN_DIFFERENCE]
-    recoverable = int((imputable_rows(sample, model.spec) & sample.incomplete).sum())
+    recoverable = int(cases @ (imputable_rows(sample, model.spec) & sample.incomplete))
     verdict = partial(
         Verdict, statistics=statistics, tables=lambda: {"lost_rows": table}, proposals=partial(_proposals, model)
     )
@@ -113,14 +129,19 @@ def examine(case: Case) -> Verdict:
     elif len(tested):
         summary += "; they do not differ detectably from the rows used"
     share = recoverable / total
-    if share >= WARN_SHARE or (share >= WARN_SHARE_IF_DIFFERENT and len(large)):
+    limits = (
+        Limits(WARN_SHARE_IF_DIFFERENT, note=0)
+        if len(large)
+        else Limits(WARN_SHARE, note=0 if lost / total >= NEGLIGIBLE_SHARE else np.inf)
+    )
+    if (level := grade(share, limits)).is_alarm:
         statistics["error_change"] = np.sqrt(1 + recoverable / model.n) - 1
         widened = percent(statistics["error_change"])
         effect = "the rows used are not a random sample, and " if len(large) else ""
         summary += f", so {effect}standard errors are up to {widened} wider than with all rows."
         summary = summary.replace("used, so standard", "used, but standard").replace("slight, so", "slight, but")
         alarm = verdict(
-            "warn", summary, tuple(name for name in by_column if name in model.formula.predictors), size=share
+            level, summary, tuple(name for name in by_column if name in model.formula.predictors), size=share
         )
         if model.spec.missing == "impute":
             return alarm.allowed_for(
@@ -131,7 +152,7 @@ def examine(case: Case) -> Verdict:
         summary += (
             ". Rows without an outcome cannot be recovered; the fit is biased if the outcome itself made them missing"
         )
-    return verdict("pass" if lost / total < NEGLIGIBLE_SHARE and not len(large) else "note", f"{summary}.")
+    return verdict(level, f"{summary}.")
 
 
 def _proposals(model: Model) -> Iterator[Proposal]:
@@ -147,6 +168,13 @@ def _proposals(model: Model) -> Iterator[Proposal]:
         yield Proposal(f"multiple imputation, {without}", f"Refit {without}. {text}", changes)
     else:
         yield Proposal("multiple imputation", text, {"missing": "impute"})
-    if "firth" in model.family.estimators:
-        changes = {"missing": "impute", "estimator": "firth"}
-        yield Proposal("multiple imputation with Firth's fit", f"Use Firth's fit. {text}", changes, last_resort=True)
+    changes = {"missing": "impute", "estimator": "firth"}
+    yield Proposal("multiple imputation with Firth's fit", f"Use Firth's fit. {text}", changes, last_resort=True)
+
+
+CHECK = Check(
+    "Missing data",
+    examine,
+    captions={"lost_rows": "Missing values by column, and how the lost rows differ from those used."},
+    follows_the_fit=False,
+)

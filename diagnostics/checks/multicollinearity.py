@@ -8,13 +8,15 @@ import pandas as pd
 from scipy import linalg
 from scipy.sparse.csgraph import connected_components
 
-from diagnostics.arrays import Array
-from diagnostics.checks.base import RIDGE, Proposal, Verdict, skipped
-from diagnostics.checks.case import Case
+from diagnostics.checks.base import Proposal, Verdict, ridge, skipped
+from diagnostics.checks.check import Check, Subject
+from diagnostics.checks.grading import Grade, Limits, grade
 from diagnostics.design.encoding import Term
-from diagnostics.linalg import row_norms
+from diagnostics.fitting.faults import Fault
 from diagnostics.model.core import Model
-from diagnostics.wording import agree, count, fixed, listing, number
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import row_norms
+from diagnostics.text.wording import agree, count, fixed, listing, number
 
 NOTE_VIF, WARN_VIF, FAIL_VIF = 5.0, 10.0, 100.0
 # A term is named as a partner when leaving it out would lower another's VIF by this factor.
@@ -25,22 +27,9 @@ class Inflation:
     """Generalised variance inflation (Fox and Monette 1992), from a square root of the coefficients' covariance."""
 
     def __init__(self, model: Model, weighted: bool) -> None:
-        basis, first = model.whole.basis, int(model.design.intercept)
-        root = basis.transform
-        if (
-            weighted
-            and len(model.layout.names) - model.is_intercept.sum() == model.design.x.shape[1] - first
-            and model.parts
-        ):
-            # An ordinal model has one coefficient for each column, as a single linear predictor does.
-            own = model.estimates.root[np.argsort(model.layout.columns, kind="stable")[model.is_intercept.sum() - 1 :]][
-                basis.kept
-            ]
-            root = (
-                own if np.isfinite(own).all() and not model.diverged and model.spec.covariance == "classical" else root
-            )
-        elif weighted and model.fit.rank == model.whole.rank and not model.diverged:
-            root = model.fit.root
+        basis, first = model.ml_fit.basis, int(model.design.intercept)
+        is_whole = model.fit.rank == model.ml_fit.rank and not model.diverged
+        root = model.fit.column_root if weighted and is_whole else basis.transform
         position = {int(column): k for k, column in enumerate(basis.kept[first:])}
         columns = {term: [position[c] for c in term.columns if c in position] for term in model.design.terms}
         self.columns = {term: own for term, own in columns.items() if own}
@@ -66,7 +55,7 @@ class Inflation:
 
 def condition_indices(model: Model) -> Array:
     """Belsley's indices: of the design with unit-length columns, intercept included."""
-    columns = model.whole.basis.triangle[:, model.whole.basis.kept]
+    columns = model.ml_fit.basis.triangle[:, model.ml_fit.basis.kept]
     singular = linalg.svdvals(columns / row_norms(columns.T))
     return singular[0] / singular
 
@@ -91,7 +80,7 @@ class Collinearity:
         ignored = self.relatives(term) | without
         plain = self.plain.vif(term, ignored) if ignored else self.overall[term]
         # A logistic model's weights alone can inflate a VIF, which says nothing about the predictors.
-        return plain if self.model.fit.weights is None else min(plain, self.weighted.vif(term, ignored))
+        return plain if self.model.fit.row_information is None else min(plain, self.weighted.vif(term, ignored))
 
     def partners(self, term: Term) -> list[Term]:
         others = [other for other in self.terms if other is not term and other not in self.relatives(term)]
@@ -133,8 +122,8 @@ def vif_table(found: Collinearity) -> pd.DataFrame:
     return table
 
 
-def examine(case: Case) -> Verdict:
-    model = case.model
+def examine(subject: Subject) -> Verdict:
+    model = subject.model
     if len(model.design.terms) < 2 and not model.aliased:
         return skipped("The model has fewer than two terms, so none can overlap.")
     found = Collinearity(model)
@@ -164,7 +153,8 @@ def examine(case: Case) -> Verdict:
         size=largest,
     )
     aliased = _aliased(model)
-    if high and worst:
+    level = grade(largest, Limits(np.nextafter(WARN_VIF, np.inf), FAIL_VIF, NOTE_VIF))
+    if level.is_alarm and worst:
         together = "; ".join(listing(group, limit=5) for group in groups[:3])
         also = f" {count(len(high), 'term')} exceed a VIF of {WARN_VIF:.0f}." if len(high) > 2 else ""
         summary = (
@@ -172,18 +162,16 @@ def examine(case: Case) -> Verdict:
             f"{worst.name} is {fixed(np.sqrt(largest), 1)} times what it would otherwise be "
             f"({_vif_named(found, worst)}).{also} {aliased}"
         )
-        alarm = verdict("fail" if largest >= FAIL_VIF else "warn", summary.strip(), tuple(t.name for t in high + lost))
-        return (
-            alarm.allowed_for("The ridge penalty steadies the estimates.") if model.spec.estimator == "ridge" else alarm
-        )
+        alarm = verdict(level, summary.strip(), tuple(t.name for t in high + lost))
+        return alarm.allowed_for(model.allowance(Fault.COLLINEARITY))
     if aliased:
-        return verdict("warn" if lost else "note", aliased, tuple(term.name for term in lost))
+        return verdict(Grade.HARMFUL if lost else Grade.REMARK, aliased, tuple(term.name for term in lost))
     assert worst is not None
-    if largest > NOTE_VIF:
+    if level is Grade.SLIGHT:
         partners = listing(term.name for term in found.partners(worst))
         widened = fixed(np.sqrt(largest), 1)
         summary = f"{worst.name} overlaps with {partners} ({_vif_named(found, worst)}): its standard error is {widened}"
-        return verdict("note", f"{summary} times what it would otherwise be, which the intervals allow for.")
+        return verdict(level, f"{summary} times what it would otherwise be, which the intervals allow for.")
     how = dict.fromkeys(
         each
         for term in found.terms
@@ -191,9 +179,7 @@ def examine(case: Case) -> Verdict:
         for each in _allowances(found, term)
     )
     aside = f", adjusted for {listing(how)}" if how else ""
-    return verdict(
-        "pass", f"The terms can be told apart: the largest VIF is {fixed(largest, 1)} ({worst.name}){aside}."
-    )
+    return verdict(level, f"The terms can be told apart: the largest VIF is {fixed(largest, 1)} ({worst.name}){aside}.")
 
 
 def _allowances(found: Collinearity, term: Term) -> list[str]:
@@ -257,4 +243,19 @@ def _proposals(found: Collinearity, lost: list[Term]) -> Iterator[Proposal]:
         {"formula": str(formula)},
     )
     if len(dropped) > len(lost):
-        yield RIDGE
+        yield ridge(model)
+
+
+CHECK = Check(
+    "Multicollinearity",
+    examine,
+    methods=("collinearity by generalised variance inflation factors (Fox and Monette 1992)"),
+    captions={
+        "vif": (
+            "Generalised variance inflation, as car::vif. The graded value is per coefficient, and leaves "
+            "aside a term's own powers and interactions."
+        )
+    },
+    measures={"max_vif": "largest generalised VIF", "condition_number": "largest scaled condition index"},
+    follows_the_fit=False,
+)

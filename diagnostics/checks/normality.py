@@ -8,14 +8,25 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from diagnostics import tails
-from diagnostics.arrays import Array
-from diagnostics.checks.base import ALARM_P, NOTE_P, Clause, Proposal, Verdict, adjusted_for, skipped
+from diagnostics.checks.base import (
+    Clause,
+    Proposal,
+    Verdict,
+    adjusted_for,
+)
 from diagnostics.checks.case import Case
+from diagnostics.checks.check import Check, assuming, of_residuals
+from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade
 from diagnostics.checks.transforms import outcome_transforms
-from diagnostics.model.fit import Fit
-from diagnostics.threads import quietly
-from diagnostics.wording import count, fixed, p_is, percent
+from diagnostics.data.weights import Weights, times, total
+from diagnostics.families.base import Assumption
+from diagnostics.fitting.faults import Fault
+from diagnostics.fitting.fit import Fit
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import Ordered, variance
+from diagnostics.runtime.threads import quietly
+from diagnostics.text.wording import count, fixed, p_is, percent
 
 SHAPIRO_WILK_ROWS = 5000
 # With more residual degrees of freedom than this, coefficient intervals hold whatever the errors' shape.
@@ -31,24 +42,34 @@ _TAILS = np.array([0.1, 0.05, 0.025])
 
 @dataclass(frozen=True, eq=False)
 class Shape:
-    """The distribution of some residuals."""
+    """The distribution of some residuals. Its tests take the rows as they were sampled."""
 
     values: Array
+    weights: Weights
 
     @cached_property
-    def z(self) -> Array:
-        return np.sort((self.values - self.values.mean()) / (self.values.std() or 1))
+    def z(self) -> Ordered:
+        counts = self.weights.multiplicity
+        centred = self.values - np.average(self.values, weights=counts)
+        return Ordered.of(centred / (np.sqrt(variance(centred, counts)) or 1), counts)
+
+    @cached_property
+    def _as_sampled(self) -> "Shape":
+        return self if self.weights.sampling is None else Shape(self.values, replace(self.weights, sampling=None))
+
+    def _moment(self, first: Array, second: Array) -> float:
+        return float(times(first, self.z.counts) @ second / len(self.z))
 
     @cached_property
     def skewness(self) -> float:
-        return float((self.z * self.z) @ self.z / len(self.z))
+        return self._moment(self.z.values**2, self.z.values)
 
     @cached_property
     def excess_kurtosis(self) -> float:
-        return float((self.z * self.z) @ (self.z * self.z) / len(self.z) - 3)
+        return self._moment(self.z.values**2, self.z.values**2) - 3
 
     def jarque_bera(self) -> tuple[float, float]:
-        statistic = len(self.z) / 6 * (self.skewness**2 + self.excess_kurtosis**2 / 4)
+        statistic = len(self.z) / 6 * (self._as_sampled.skewness**2 + self._as_sampled.excess_kurtosis**2 / 4)
         return statistic, tails.chi2_p(statistic, 2)
 
     @cached_property
@@ -58,7 +79,7 @@ class Shape:
         if not 3 <= len(self.z) <= SHAPIRO_WILK_ROWS:
             return np.nan, np.nan
         with quietly():
-            statistic, p = shapiro(self.z)
+            statistic, p = shapiro(self._as_sampled.z[np.arange(len(self.z))])
         return float(statistic), float(p)
 
     @cached_property
@@ -67,11 +88,14 @@ class Shape:
         n = len(self.z)
         if n < 8:
             return np.nan, np.nan
-        z = self.z * np.sqrt((n - 1) / n)
+        ordered = self._as_sampled.z
+        z = ordered.values * np.sqrt((n - 1) / n)
         outer = special.log_ndtr(-np.abs(z))
         inner = np.log1p(-np.exp(outer))
         below, above = np.where(z < 0, outer, inner), np.where(z < 0, inner, outer)
-        statistic = float(-n - np.arange(1.0, 2 * n, 2) @ (below + above[::-1]) / n)
+        # For a run of equal values, the sum of 2i − 1 over their ranks.
+        ranks = np.arange(1.0, 2 * n, 2) if ordered.ends is None else np.diff(ordered.ends**2, prepend=0)
+        statistic = float(-n - (ranks @ (below - above) + 2 * n * total(above, ordered.counts)) / n)
         # D'Agostino and Stephens (1986), table 4.9.
         a = min(statistic * (1 + 0.75 / n + 2.25 / n**2), 10)
         if a < 0.2:
@@ -90,7 +114,7 @@ class Shape:
     def beyond(self) -> Array:
         """The shares below and above normal 80%, 90% and 95% limits."""
         limits = special.ndtri(_TAILS)
-        return np.array([np.searchsorted(self.z, limits), len(self.z) - np.searchsorted(self.z, -limits)]) / len(self.z)
+        return np.array([self.z.count_below(limits), len(self.z) - self.z.count_below(-limits)]) / len(self.z)
 
     @property
     def coverage(self) -> float:
@@ -102,26 +126,33 @@ class Shape:
 
 
 def raw_shape(fit: Fit) -> Shape:
-    return Shape(fit.residuals[fit.active])
+    return Shape(fit.case_residuals[fit.active], fit.weights.take(fit.active).normalised())
 
 
 def _shape(fit: Fit, spread: Array | None) -> Shape:
-    return Shape((fit.adjusted_residuals if spread is None else fit.adjusted_residuals / spread)[fit.free])
+    return Shape(
+        (fit.adjusted_residuals if spread is None else fit.adjusted_residuals / spread)[fit.free],
+        fit.weights.take(fit.free).normalised(),
+    )
 
 
 def examine(case: Case) -> Verdict:
     verdict, y = _graded(case), case.model.outcome.y
-    if y.min() < 0 or y.mean() >= SMALL_COUNTS or np.any(y % 1) or y.max() < 2 or verdict.status == "skipped":
+    if (
+        y.min() < 0
+        or np.average(y, weights=case.model.weights.cases) >= SMALL_COUNTS
+        or np.any(y % 1)
+        or y.max() < 2
+        or verdict.status == "skipped"
+    ):
         return verdict
     summary = (
         f"{verdict.summary} The outcome looks like small counts; if it is, try family='poisson' or 'negative_binomial'."
     )
-    return replace(verdict, status="note" if verdict.status == "pass" else verdict.status, summary=summary)
+    return replace(verdict, grade=Grade.REMARK if verdict.grade is Grade.CLEAR else verdict.grade, summary=summary)
 
 
 def _graded(case: Case) -> Verdict:
-    if case.without_residuals:
-        return skipped(case.without_residuals)
     raw = raw_shape(case.fit)
     statistics = {
         "skewness": raw.skewness,
@@ -132,13 +163,13 @@ def _graded(case: Case) -> Verdict:
         "coverage": raw.coverage,
         "rows": case.fit.n,
     }
-    if not case.clean.is_usable or case.clean.df_resid < 3:
+    if not case.adjusted.is_usable or case.adjusted.df_resid < 3:
         summary = "Apart from a curve or a few rows, the model fits exactly; no errors are left."
-        return Verdict("skipped", summary, (), statistics, lambda: {"prediction_interval_coverage": _coverage(raw)})
+        return Verdict(Grade.SKIPPED, summary, (), statistics, lambda: {"prediction_interval_coverage": _coverage(raw)})
     spread, df, allowances = case.spread.by_row, case.fit.df_resid, case.allowances(spread=True)
-    adjusted = case.clean is not case.fit or spread is not None
-    shape = _shape(case.clean, spread) if adjusted or df < 10 * SMALL_SAMPLE else raw
-    if case.clean.n < case.mean.flexed.n and _are_its_tail(case, shape, whole := _shape(case.mean.flexed, spread)):
+    adjusted = case.adjusted is not case.fit or spread is not None
+    shape = _shape(case.adjusted, spread) if adjusted or df < 10 * SMALL_SAMPLE else raw
+    if case.adjusted.n < case.mean.curved.n and _are_its_tail(case, shape, whole := _shape(case.mean.curved, spread)):
         shape, allowances = whole, [each for each in allowances if each != "discordant rows"]
     said = partial(adjusted_for, allowances or ["leverage"] * (shape is not raw))
     missed = _prediction_clause(shape)
@@ -152,7 +183,10 @@ def _graded(case: Case) -> Verdict:
     looks, rows = _described(shape), count(case.fit.n, "row")
     marked = abs(shape.skewness) >= MARKED_SKEWNESS or shape.excess_kurtosis >= MARKED_KURTOSIS
     small = df < SMALL_SAMPLE
-    if shape.p < ALARM_P and ((small and marked) or (df >= TINY_SAMPLE and _tails_are_off(shape))):
+    # Tails that are off matter only once the evidence for them is strong.
+    matters = (small and marked) or (shape.p < ALARM_P and df >= TINY_SAMPLE and _tails_are_off(shape))
+    level = grade(matters, Limits(True, True), shape.p, ruled_out=df >= TOO_FEW_TO_TELL, severity=df < TINY_SAMPLE)
+    if level.is_alarm:
         if small:
             summary = (
                 f"the residuals are {looks}, and {rows} are too few for that to average out: p-values and intervals "
@@ -160,29 +194,28 @@ def _graded(case: Case) -> Verdict:
             )
         else:
             summary = f"the residuals are {looks}: with {rows} the coefficients' intervals hold, but {missed.text}."
-        alarm = verdict("fail" if df < TINY_SAMPLE else "warn", said(summary), size=shape.tail_error)
-        if "shape" in case.model.robust_to:
+        alarm = verdict(level, said(summary), size=shape.tail_error)
+        if Fault.SHAPE in case.model.robust_to:
             return alarm.allowed_for("The bootstrap intervals reported here do not assume normal errors.")
         return alarm
-    if shape.p < NOTE_P:
-        if small and marked:
-            summary = f"the residuals may be {looks}; the evidence is too weak to be sure."
-            return verdict("note", said(summary), undecided=True)
+    if level is Grade.UNCERTAIN:
+        return verdict(level, said(f"the residuals may be {looks}; the evidence is too weak to be sure."))
+    if level is Grade.SLIGHT:
         summary = f"the residuals are {looks}, which does no harm with {rows}."
-        return verdict("note", f"{said(summary)} As fitted, 95% prediction intervals cover {percent(raw.coverage)}.")
+        return verdict(level, f"{said(summary)} As fitted, 95% prediction intervals cover {percent(raw.coverage)}.")
     if adjusted and raw.p < ALARM_P:
         summary = f"The residuals are not normal as they stand ({p_is(raw.p)}). {said(f'they are ({p_is(shape.p)}).')}"
-        return verdict("note", summary)
-    if df < TOO_FEW_TO_TELL:
+        return verdict(Grade.REMARK, summary)
+    if level is Grade.TOO_FEW:
         summary = f"no departure is detected ({p_is(shape.p)}), but {rows} are too few to rule one out."
-        return verdict("note", said(summary), undecided=True)
+        return verdict(level, said(summary))
     moments = f"skewness {fixed(shape.skewness)}, excess kurtosis {fixed(shape.excess_kurtosis)}"
-    return verdict("pass", said(f"the residuals look normal ({moments}, {p_is(shape.p)})."))
+    return verdict(level, said(f"the residuals look normal ({moments}, {p_is(shape.p)})."))
 
 
 def _are_its_tail(case: Case, rest: Shape, whole: Shape) -> bool:
     """Whether the rows set aside as discordant are better seen as the tail of the other rows' distribution."""
-    group, fit = case.group, case.mean.flexed
+    group, fit = case.group, case.mean.curved
     if not (group and group.harmful):
         return True
     same_lean = rest.skewness * np.sign(whole.skewness) / np.sqrt(6 / len(rest.z))
@@ -193,7 +226,7 @@ def _are_its_tail(case: Case, rest: Shape, whole: Shape) -> bool:
 
 def _tails_are_off(shape: Shape) -> bool:
     # The shares are estimates too, so one standard error is taken off.
-    return shape.tail_error - np.sqrt(0.03 / len(shape.z)) >= WARN_TAIL_ERROR
+    return shape.tail_error - np.sqrt(0.03 * shape.weights.inefficiency / len(shape.z)) >= WARN_TAIL_ERROR
 
 
 def _described(shape: Shape) -> str:
@@ -232,3 +265,14 @@ def _proposals(case: Case) -> Iterator[Proposal]:
     yield from outcome_transforms(case.model)
     text = "Report bootstrap intervals, which do not assume normal errors."
     yield Proposal("bootstrap intervals", text, {"covariance": "bootstrap"})
+
+
+CHECK = Check(
+    "Normal errors",
+    of_residuals(examine),
+    assuming(Assumption.NORMAL_ERRORS),
+    methods=("normality by the residuals' skewness, kurtosis and tails (Shapiro and Wilk 1965)"),
+    captions={"prediction_interval_coverage": "How normal prediction intervals cover the rows."},
+    tests={"shapiro_wilk": "Shapiro-Wilk W", "jarque_bera": "Jarque-Bera", "anderson_darling": "Anderson-Darling"},
+    measures={"skewness": "skewness", "excess_kurtosis": "excess kurtosis"},
+)

@@ -1,51 +1,47 @@
 """Dispersion: do the counts vary as much as the model says?"""
 
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
+from typing import cast
 
 import numpy as np
 from scipy import special
 
-from diagnostics import tails
-from diagnostics.checks.base import ALARM_P, NOTE_P, RULED_OUT_P, Proposal, Verdict, adjusted_for, skipped
+from diagnostics.checks.base import HC3_ERRORS, Proposal, Verdict, adjusted_for
 from diagnostics.checks.case import Case
-from diagnostics.checks.consequences import effect_on_errors, error_table
+from diagnostics.checks.check import Check, assuming, of_residuals
+from diagnostics.checks.consequences import ErrorComparison
+from diagnostics.checks.grading import RULED_OUT_P, Grade, Limits, grade
+from diagnostics.data.weights import at, total
+from diagnostics.families.base import Assumption
 from diagnostics.families.counts import Counts
-from diagnostics.model import covariance
-from diagnostics.model.fit import Fit
-from diagnostics.wording import count, fixed, number, p_is
+from diagnostics.fitting.faults import Fault
+from diagnostics.inference.covariance import HC3
+from diagnostics.numerics import tails
+from diagnostics.text.wording import count, fixed, number, p_is
 
 # The variance over what the model expects. Standard errors are off by its square root.
-WARN_DISPERSION, HARMFUL_DISPERSION, FAIL_DISPERSION = 1.4, 2.0, 3.0
-
-
-def pearson_dispersion(fit: Fit) -> float:
-    return float(fit.residuals @ fit.residuals / fit.df_resid)
+LIMITS, HARMFUL_DISPERSION = Limits(warn=1.4, fail=3.0), 2.0
 
 
 def _excess(case: Case) -> tuple[float, float]:
     """The dispersion once curves and bad rows are allowed for, and its standard error if the model is right."""
-    clean, details = case.clean, case.model.estimates.details
-    family = case.fit.family
-    assert isinstance(family, Counts)
-    y, mean = clean.y[clean.active], np.maximum(clean.mean[clean.active], 1e-12)
-    alpha = clean.family.alpha if family.extra_parameters and isinstance(clean.family, Counts) else family.alpha
-    if share := details.get("zero_share"):
-        alpha = (details["alpha"] + share) / (1 - share)
-    variance = mean * (1 + alpha * mean)
+    adjusted = case.adjusted
+    family, weights = cast(Counts, (case.fit if case.needs_tolerance else adjusted).family), adjusted.weights
+    y, mean = adjusted.y[adjusted.active], np.maximum(adjusted.mean[adjusted.active], 1e-12)
     # Where the mean is tiny, one event has a huge Pearson residual; taking off its expected part steadies the sum.
-    terms = ((y - mean) ** 2 - (y - mean) * (1 + 2 * alpha * mean)) / variance
-    return float(terms.sum() / clean.df_resid), float(np.sqrt(2 * (1 + alpha) * clean.n) / clean.df_resid)
+    terms = ((y - mean) ** 2 - (y - mean) * (1 + 2 * family.excess * mean)) / family.variance(mean)
+    error = np.sqrt(2 * (1 + family.excess) * adjusted.n * weights.inefficiency)
+    return total(terms, at(weights.prior, adjusted.active)) / adjusted.df_resid, float(error / adjusted.df_resid)
 
 
 def examine(case: Case) -> Verdict:
-    if case.without_residuals:
-        return skipped(case.without_residuals)
     model, fit = case.model, case.fit
     ratio, error = _excess(case)
-    df = 2 / error**2
+    df, own = 2 / error**2, fit.family.parameters(fit.scale)
     p = float(min(1.0, 2 * min(tails.chi2_p(ratio * df, df), special.chdtr(df, max(ratio, 0) * df))))
-    robust, pearson = cache(partial(covariance.hc3, fit)), pearson_dispersion(fit)
+    squares = (fit.y - fit.mean) ** 2 / np.maximum(fit.family.variance(fit.mean), 1e-300)
+    robust, pearson = ErrorComparison(model, HC3()), total(squares * fit.active, fit.weights.prior) / fit.df_resid
     verdict = partial(
         Verdict,
         statistics={
@@ -55,52 +51,49 @@ def examine(case: Case) -> Verdict:
             "graded_dispersion": ratio,
             "adjusted_p": p,
             "rows": fit.n,
-            **fit.family.parameters(),
+            **own,
         },
-        tables=lambda: {"robust_errors": error_table(model, robust())},
+        tables=lambda: {"robust_errors": robust.table()},
         proposals=partial(_proposals, case, ratio),
         size=abs(np.log(max(ratio, 1e-9))),
     )
     allowances = [each for each in case.allowances() if each != "overdispersion"]
-    allowances += ["the excess zeros"] * ("zero_share" in model.estimates.details)
     seen = f"the variance of the counts is {number(ratio, 3)} times what the model expects ({p_is(p)})"
     if number(ratio, 3) != number(pearson, 3):
         seen = seen.replace("expects (", f"expects (Pearson dispersion {number(pearson, 3)} unadjusted; ")
         allowances.append("the counts' skew")
     seen = adjusted_for(allowances, seen)
-    large = not 1 / WARN_DISPERSION < ratio < WARN_DISPERSION
-    if p < ALARM_P and large:
-        effect = effect_on_errors(model, robust(), "Robust", np.inf)
-        alarm = verdict("fail" if ratio >= FAIL_DISPERSION else "warn", f"{seen}. {effect.text}.")
-        alarm = alarm.with_statistics(effect.statistics)
-        return (
-            alarm
-            if "dispersion" not in model.robust_to
-            else alarm.allowed_for("The standard errors reported here allow for this.")
-        )
-    if p < NOTE_P:
-        return verdict(
-            "note",
-            (f"{seen}; {'the evidence is too weak to be sure' if large else 'that is too close to matter'}."),
-            undecided=bool(large),
-        )
-    if special.chdtr(df, max(ratio, 0) * df / HARMFUL_DISPERSION) > RULED_OUT_P:
-        return verdict(
-            "note",
-            f"{seen}, but {count(fit.n, 'row')} are too few to tell.",
-            undecided=True,
-        )
-    theta = fit.family.parameters().get("theta")
-    if theta is None:
-        return verdict("pass", f"{seen}.")
+    ruled_out = not special.chdtr(df, max(ratio, 0) * df / HARMFUL_DISPERSION) > RULED_OUT_P
+    level = grade(max(ratio, 1 / max(ratio, 1e-9)), LIMITS, p, ruled_out, severity=ratio)
+    if level.is_alarm:
+        effect = robust.in_words("Robust")
+        alarm = verdict(level, f"{seen}. {effect.text}.").with_statistics(effect.statistics)
+        return alarm.allowed_for(model.allowance(Fault.DISPERSION))
+    if level.is_seen:
+        return verdict(level, f"{seen}; {level.why_no_alarm('that is too close to matter')}.")
+    if level is Grade.TOO_FEW:
+        return verdict(level, f"{seen}, but {count(fit.n, 'row')} are too few to tell.")
+    if (theta := own.get("theta")) is None:
+        return verdict(level, f"{seen}.")
     detail = f"theta = {fixed(theta)}" if np.isfinite(theta) else "it is no more than a Poisson model's"
-    return verdict("pass", f"{seen}; {detail}.")
+    return verdict(level, f"{seen}; {detail}.")
 
 
 def _proposals(case: Case, ratio: float) -> Iterator[Proposal]:
-    if ratio > 1 and not case.model.family.extra_parameters:
+    if ratio > 1 and case.needs_tolerance:
         text = "Fit a negative binomial model, whose variance grows faster than its mean."
         yield Proposal("negative binomial model", text, {"family": "negative_binomial", "theta": None})
-    yield Proposal(
-        "HC3 errors", "Report HC3 robust standard errors; the coefficients stay as they are.", {"covariance": "HC3"}
-    )
+    yield HC3_ERRORS
+    text = "Fit a quasi-Poisson model, which scales every standard error by the dispersion."
+    yield Proposal("quasi-Poisson model", text, {"family": "quasi_poisson", "theta": None})
+
+
+CHECK = Check(
+    "Dispersion",
+    of_residuals(examine),
+    assuming(Assumption.COUNT_DISTRIBUTION),
+    methods="dispersion by the Pearson residuals",
+    captions={"robust_errors": "Classical and robust standard errors."},
+    tests={"pearson": "Pearson χ²"},
+    measures={"dispersion": "Pearson dispersion"},
+)

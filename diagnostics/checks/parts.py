@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
-from diagnostics.checks.base import WORST_FIRST, Verdict
-from diagnostics.wording import listing
+from diagnostics.checks.base import Verdict
+from diagnostics.checks.grading import WORST_FIRST, Grade
+from diagnostics.text.wording import listing
 
 
 def combined(verdicts: dict[str, Verdict]) -> Verdict:
@@ -15,7 +16,7 @@ def combined(verdicts: dict[str, Verdict]) -> Verdict:
     )
     if worst.status == "skipped" or all(verdict.summary == worst.summary for verdict in verdicts.values()):
         return replace(worst, part=part)
-    worst = replace(worst, undecided=any(verdict.undecided for verdict in verdicts.values()))
+    worst = replace(worst, has_doubts=any(verdict.undecided for verdict in verdicts.values()))
     alarmed = [name for name, verdict in verdicts.items() if verdict.is_alarm and name != part]
     unchecked = [name for name, verdict in verdicts.items() if verdict.status == "skipped" and name != part]
     summary = f"For {part}: {worst.summary}"
@@ -25,7 +26,7 @@ def combined(verdicts: dict[str, Verdict]) -> Verdict:
         summary += " The others pass too."
     if unchecked:
         summary += f" It cannot be run for {listing(unchecked, limit=3)}."
-        worst = replace(worst, status="note", undecided=True) if worst.status == "pass" else worst
+        worst = replace(worst, grade=Grade.TOO_FEW) if worst.status == "pass" else worst
 
     def tables() -> dict[str, pd.DataFrame]:
         found: dict[str, list[pd.DataFrame]] = {}

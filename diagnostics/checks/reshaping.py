@@ -1,19 +1,20 @@
 """Rewrites a formula so that it holds the curves and interactions that were found."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
 from diagnostics.checks.base import Proposal
 from diagnostics.checks.bends import MANY_KNOTS, NEGLIGIBLE, Candidate
 from diagnostics.design.axes import Axis
 from diagnostics.design.formula import Factor, Formula
 from diagnostics.design.splines import curved_columns
-from diagnostics.model.core import Model
-from diagnostics.model.fit import Fit
-from diagnostics.wording import listing
+from diagnostics.fitting.fit import Fit
+from diagnostics.model.core import WorkingModel
+from diagnostics.numerics.arrays import Array
+from diagnostics.text.wording import listing
 
 HIGHEST_DEGREE = 10
 # Above this degree a polynomial swings in the tails, and a spline is the better curve.
@@ -38,7 +39,7 @@ def polynomial_path(fit: Fit, axis: Axis, highest: int = HIGHEST_DEGREE) -> pd.D
         higher = _with_columns(fit, axis, columns[:, :degree])
         if not higher.converged or lower.is_exact:
             break
-        test = lower.test_of(lower.deviance - higher.deviance, 1)
+        test = replace(lower.test_against(higher), df=1)
         rows.append((degree, higher.deviance, test.statistic, test.p))
         lower = higher
     return pd.DataFrame(rows, columns=["degree", "deviance", "statistic", "p_value"]).set_index("degree")
@@ -69,7 +70,9 @@ def _simplest_curve(fit: Fit, axis: Axis, base: Factor) -> Factor:
     return base.inside("rcs", len(axis.knots))
 
 
-def _rewritten(model: Model, candidates: Sequence[Candidate], curve: Callable[[Axis, Factor], Factor]) -> Formula:
+def _rewritten(
+    model: WorkingModel, candidates: Sequence[Candidate], curve: Callable[[Axis, Factor], Factor]
+) -> Formula:
     def new_form(axis: Axis, base: Factor) -> Factor:
         return base.inside("C") if axis.distinct <= FEW_VALUES and base.is_column else curve(axis, base)
 
@@ -96,7 +99,7 @@ def _rewritten(model: Model, candidates: Sequence[Candidate], curve: Callable[[A
     )
 
 
-def reshaped(model: Model, fit: Fit, candidates: Sequence[Candidate]) -> Iterator[Proposal]:
+def reshaped(model: WorkingModel, fit: Fit, candidates: Sequence[Candidate]) -> Iterator[Proposal]:
     """Formulas with these curves and interactions, from the simplest to the most flexible."""
     curves: list[Callable[[Axis, Factor], Factor]] = [
         lambda axis, base: _simplest_curve(fit, axis, base),

@@ -6,8 +6,8 @@ import numpy as np
 from scipy import special
 
 from diagnostics.checks.base import Proposal
-from diagnostics.model.core import Model
-from diagnostics.model.fit import Fit
+from diagnostics.fitting.fit import Fit
+from diagnostics.model.core import WorkingModel
 
 READABLE_POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
 
@@ -15,13 +15,15 @@ READABLE_POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
 def box_cox_log_likelihood(fit: Fit, power: float) -> float:
     """The profile log-likelihood of a Box-Cox power, up to a constant."""
     # Dividing by the geometric mean makes the Jacobian 1.
-    residuals = fit.residualise(special.boxcox(fit.y / np.exp(np.log(fit.y[fit.active]).mean()), power))
+    residuals = fit.residualise(
+        special.boxcox(fit.y / np.exp(np.average(np.log(fit.y), weights=fit.weights.multiplicity)), power)
+    )
     return float(-fit.n / 2 * np.log(max(float(residuals @ residuals), 1e-300)))
 
 
-def outcome_transforms(model: Model) -> Iterator[Proposal]:
+def outcome_transforms(model: WorkingModel) -> Iterator[Proposal]:
     response, y = model.formula.response, model.outcome.y
-    if not model.family.has_scale or not response.is_column or y.min() < 0:
+    if not model.fit.family.transforms() or model.formula.offset or not response.is_column or y.min() < 0:
         return
     if y.min() == 0:
         powers = [0.5]

@@ -11,18 +11,18 @@ from typing import Any
 
 import click
 
-from diagnostics import leftovers
 from diagnostics.cli import options
 from diagnostics.errors import DiagnosticsError
+from diagnostics.runtime import leftovers
+from diagnostics.text.wording import printable
 from diagnostics.version import VERSION
-from diagnostics.wording import printable
 
 FAILED_CHECK, MENDABLE, INTERRUPTED = 1, 2, 130
 
 
 class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
-        from diagnostics import progress
+        from diagnostics.runtime import progress
 
         try:
             with progress.shown():
@@ -56,8 +56,8 @@ def say(text: str) -> None:
 @options.reading
 def check(data: str, as_json: bool, fail_on: str | None, **keywords: Any) -> None:
     """Print the verdicts on a model for DATA."""
-    from diagnostics.api import diagnose
-    from diagnostics.views.json import dumps
+    from diagnostics.api.entry import diagnose
+    from diagnostics.text.plain import dumps
 
     result = diagnose(data, **keywords)
     click.echo(dumps(result.to_dict()) if as_json else result)
@@ -78,13 +78,13 @@ def check(data: str, as_json: bool, fail_on: str | None, **keywords: Any) -> Non
 @options.reading
 def report(data: str, formats: list[str] | None, output: str, force: bool, **keywords: Any) -> None:
     """Write a report on a model for DATA, with its JSON."""
-    from diagnostics.jobs import Job
-    from diagnostics.report import output_paths, write
-    from diagnostics.views.headlines import overall_verdict, what_was_modelled
+    from diagnostics.api.jobs import Job
+    from diagnostics.output.report import output_paths, write
+    from diagnostics.results.headlines import overall_verdict, what_was_modelled
 
     paths, job = output_paths(Path(output), data, formats), Job.of(data, keywords)
     result = job.result()
-    say(f"{what_was_modelled(result._model)} {overall_verdict(result)}")
+    say(f"{what_was_modelled(result.regression)} {overall_verdict(result)}")
     write(lambda: job.document(result), paths, job.inputs, job.template, force)
     for path in paths.values():
         click.echo(printable(str(path)))
@@ -109,16 +109,16 @@ def compare(
     **keywords: Any,
 ) -> None:
     """Compare models for DATA on the same rows."""
-    from diagnostics import comparison
-    from diagnostics.api import diagnose
-    from diagnostics.views.json import dumps
+    from diagnostics.api import objects
+    from diagnostics.api.entry import diagnose
+    from diagnostics.text.plain import dumps
 
     first = diagnose(data, formulas[0], **keywords)
-    compared = comparison.compare(first, *(first.refit(formula=formula) for formula in formulas[1:]))
+    compared = objects.compare(first, *(first.refit(formula=formula) for formula in formulas[1:]))
     click.echo(dumps(compared.to_dict()) if as_json else compared)
     if formats:
-        from diagnostics.report import output_paths, write
-        from diagnostics.report.choice_sections import compose_comparison
+        from diagnostics.output.report import output_paths, write
+        from diagnostics.output.report.choice_sections import compose_comparison
 
         paths = output_paths(Path(output), data, formats, "-comparison")
         write(lambda: compose_comparison(compared), paths, [data], force=force)
@@ -134,13 +134,13 @@ def compare(
 @options.reading
 def predict(data: str, new: str, level: float, **keywords: Any) -> None:
     """Fit a model to DATA, and print its predictions for the rows of NEW as CSV."""
-    from diagnostics.api import diagnose
-    from diagnostics.views.headlines import what_was_modelled
-    from diagnostics.views.spreadsheet import as_csv
+    from diagnostics.api.entry import diagnose
+    from diagnostics.results.headlines import what_was_modelled
+    from diagnostics.text.spreadsheet import as_csv
 
     keywords["checks"] = []
     result = diagnose(data, **keywords)
-    say(what_was_modelled(result._model))
+    say(what_was_modelled(result.regression))
     click.echo(as_csv(result.predict(new, level)), nl=False)
 
 
@@ -192,8 +192,8 @@ def build(
 @options.reading
 def init(data: str, output: str | None, **keywords: Any) -> None:
     """Start a Quarto document with live Python cells that diagnose a model for DATA."""
-    from diagnostics.api import diagnose
-    from diagnostics.report.starter import write_starter
+    from diagnostics.api.entry import diagnose
+    from diagnostics.output.report.starter import write_starter
 
     path = write_starter(diagnose(data, **keywords), output)
     say(f"Render it with: diagnostics quarto render {shlex.quote(str(path))}")
@@ -207,7 +207,7 @@ def init(data: str, output: str | None, **keywords: Any) -> None:
 @click.pass_obj
 def quarto(owns_process: bool | None, arguments: tuple[str, ...]) -> None:
     """Run Quarto itself, in the environment that it needs."""
-    from diagnostics.report.quarto import find_quarto
+    from diagnostics.output.report.quarto import find_quarto
 
     found = find_quarto()
     if owns_process and os.name == "posix":

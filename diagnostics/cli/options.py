@@ -44,12 +44,20 @@ model = group(
     listed("--levels", metavar="LABELS", help="The outcome's classes, from lowest to highest."),
     listed("--nonproportional", metavar="TERMS", help="Terms with a slope at each boundary of an ordinal model."),
     click.option("--theta", type=float, help="A fixed dispersion for the negative binomial."),
+    click.option("--variance-power", type=float, help="A fixed power, between 1 and 2, for the Tweedie family."),
     click.option("--weights", metavar="COLUMN", help="Precision weights: a row's variance goes as one over it."),
     click.option("--frequencies", metavar="COLUMN", help="How many cases each row stands for."),
     click.option("--trials", metavar="COLUMN", help="The number of trials, of which the outcome counts successes."),
     click.option("--exposure", metavar="COLUMN", help="The time or size that a count is a rate of."),
-    click.option("--offset", metavar="COLUMN", help="Added as it is to the log of the mean count."),
-    click.option("--cluster", metavar="COLUMN", help="Rows that share its value may be related."),
+    click.option("--offset", metavar="COLUMN", help="Added as it is to the linear predictor."),
+    click.option("--sampling-weights", metavar="COLUMN", help="Survey or inverse-probability weights."),
+    click.option(
+        "--weight-cap", type=float, metavar="TIMES", help="Cap sampling weights at this multiple of their mean."
+    ),
+    click.option("--strata", metavar="COLUMN", help="A survey's strata."),
+    click.option(
+        "--cluster", metavar="COLUMN", help="Rows that share its value may be related; a survey's sampling unit."
+    ),
     click.option("--order", metavar="COLUMN", help="The time order of the rows."),
     listed("--checks", metavar="IDS", help="Run only these checks."),
     click.option("--seed", type=int, help="For folds and resamples.  [default: 0]"),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from diagnostics import limits
+from diagnostics.data import limits
 from diagnostics.errors import DiagnosticsError
 
 F = TypeVar("F", bound=Hashable)

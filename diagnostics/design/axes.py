@@ -1,20 +1,21 @@
 """Each predictor as one variable, however many columns the model spends on it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
 from diagnostics.design.encoding import Encoding, Term
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.design.formula import Factor
-from diagnostics.design.splines import place_knots, sorted_quantiles
-from diagnostics.threads import mapped
-from diagnostics.wording import label
+from diagnostics.design.splines import place_knots
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import Ordered
+from diagnostics.runtime.threads import mapped
+from diagnostics.text.wording import label
 
 # Quantiles are kept at this spacing, so that the sorted values need not be.
 _GRID = np.linspace(0, 1, 41)
@@ -31,6 +32,11 @@ class Axis:
     factor: Factor | None = None
     terms: tuple[Term, ...] = ()
     """The main effects in this variable."""
+    cases: Array | None = None
+    """How many cases each row holds, if not one."""
+
+    def take(self, rows: Array) -> "Axis":
+        return replace(self, values=self.values[rows], cases=None if self.cases is None else self.cases[rows])
 
     @property
     def columns(self) -> list[int]:
@@ -97,21 +103,15 @@ class _Summary(NamedTuple):
 
 def _summarise(axis: Axis) -> _Summary:
     values = axis.values
-    ordered = np.sort(values)
-    distinct = 1 + int(np.count_nonzero(ordered[1:] != ordered[:-1]))
+    ordered = Ordered.of(values, axis.cases)
+    distinct = 1 + int(np.count_nonzero(ordered.values[1:] != ordered.values[:-1]))
     # A predictor that is curved already is tested against a curve with more freedom than it has.
     knots = place_knots(ordered, max(4 if len(ordered) < 100 else 5, min(len(axis.columns) + 3, 12)))
-    detached = (*_beyond_a_gap(ordered, values, 1), *_beyond_a_gap(ordered[::-1], values, -1))
-    grid = sorted_quantiles(ordered, _GRID)
+    detached = (*_beyond_a_gap(ordered, values, 1), *_beyond_a_gap(ordered, values, -1))
+    grid = ordered.quantiles(_GRID)
     cuts = np.unique(np.r_[grid[:-1], np.nextafter(grid[-1], -np.inf)])
-    sizes = np.diff(np.r_[0, np.searchsorted(ordered, cuts, side="right"), len(values)])
+    sizes = np.diff(np.r_[0, ordered.count_below(cuts, "right"), len(ordered)])
     return _Summary(distinct, grid, knots, detached, cuts, cuts_below(values, cuts), sizes)
-
-
-def mid_ranks(values: Array) -> Array:
-    """From a half up. Equal values share the mean of their ranks."""
-    _, position, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - counts / 2)[position]
 
 
 def cuts_below(values: Array, cuts: Array) -> Array:
@@ -132,17 +132,27 @@ def summarise_together(axes: tuple[Axis, ...]) -> None:
         vars(axis)["_summary"] = summary
 
 
-def _beyond_a_gap(ordered: Array, values: Array, side: int) -> list[Array]:
-    tail = ordered[-(len(ordered) // 10) - 1 :]
-    gaps = side * np.diff(tail)[:-1]
-    usual = abs(ordered[len(ordered) * 3 // 4] - ordered[len(ordered) // 4])
-    if len(gaps) == 0 or gaps.max() <= DETACHED_GAP * usual:
+def _beyond_a_gap(ordered: Ordered, values: Array, side: int) -> list[Array]:
+    n, rising = len(ordered), ordered.values[::side]
+
+    def inwards(rank: int) -> float:
+        return ordered[rank if side > 0 else n - 1 - rank]
+
+    tail = rising[np.searchsorted(side * rising, side * inwards(n - n // 10 - 1)) :]
+    # One case beyond a gap is no group.
+    gaps = side * np.diff(tail)[: -1 if n > 1 and inwards(n - 2) != tail[-1] else None]
+    if len(gaps) == 0 or gaps.max() <= DETACHED_GAP * abs(inwards(n * 3 // 4) - inwards(n // 4)):
         return []
     return [np.flatnonzero(side * values > side * tail[gaps.argmax()])]
 
 
 def find_axes(
-    encoding: Encoding, values: Mapping[Factor, Value], terms: tuple[Term, ...], matrix: Array, frame: pd.DataFrame
+    encoding: Encoding,
+    values: Mapping[Factor, Value],
+    terms: tuple[Term, ...],
+    matrix: Array,
+    frame: pd.DataFrame,
+    cases: Array | None,
 ) -> tuple[Axis, ...]:
     by_variables: dict[tuple[str, ...], list[Factor]] = {}
     for factor in values:
@@ -159,10 +169,10 @@ def find_axes(
             factor = Factor.column(variables[0])
             value = encoding.value(factor, frame)
         if isinstance(value, Labels):
-            axes.append(Axis(factor.name, value.codes, value.levels, factor, own))
+            axes.append(Axis(factor.name, value.codes, value.levels, factor, own, cases))
         elif value.ndim == 1:
             shared = matrix[:, main_effects[factor].columns[0]] if factor in main_effects else value
-            axes.append(Axis(factor.name, shared, None, factor, own))
+            axes.append(Axis(factor.name, shared, None, factor, own, cases))
     return tuple(axes)
 
 

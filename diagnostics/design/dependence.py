@@ -1,22 +1,18 @@
 """How rows are related: in clusters, in time, or both."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
+from diagnostics.data.weights import Weights, times
+from diagnostics.design.survey import Survey
 from diagnostics.errors import DiagnosticsError
-from diagnostics.wording import quoted
-
-
-def group_sums(values: Array, groups: Array) -> Array:
-    """Sums of a vector, or of each column of a matrix, within groups coded 0, 1, …"""
-    if values.ndim == 1:
-        return np.bincount(groups, values)
-    return np.column_stack([np.bincount(groups, column) for column in values.T])
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import group_sums
+from diagnostics.text.wording import quoted
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +22,9 @@ class Dependence:
     """The rank of each row's time; rows at the same time share one."""
     crossed: Array | None = None
     """A second kind of cluster."""
-    trials: Array | None = None
-    """For single trials, the user's row that each belongs to."""
     copies: Array | None = None
     """Where rows were copied, a code that copies share."""
+    survey: Survey | None = None
 
     @classmethod
     def of(cls, cluster: pd.Series | None, order: pd.Series | None) -> "Dependence":
@@ -39,11 +34,11 @@ class Dependence:
         return cls(codes, None if order is None else _time_ranks(order))
 
     def take(self, rows: Array) -> "Dependence":
-        return self._each(lambda codes: codes[rows])
+        return replace(self._each(lambda codes: codes[rows]), survey=self.survey and self.survey.take(rows))
 
     def _each(self, change: Callable[[Array], Array]) -> "Dependence":
-        every = (getattr(self, field.name) for field in fields(self))
-        return Dependence(*(None if codes is None else change(codes) for codes in every))
+        every = {name: getattr(self, name) for name in ("cluster", "time", "crossed", "copies")}
+        return replace(self, **{name: change(codes) for name, codes in every.items() if codes is not None})  # type: ignore[arg-type]
 
     def clusters_for(self, option: str) -> Array:
         if self.cluster is None:
@@ -65,11 +60,12 @@ class Dependence:
             return self.copies if self.cluster is None else self.cluster
         return self.time // max(1, int(np.sqrt(self.time.max() + 1) / 1.5))
 
-    def design_effect(self, scores: Array) -> float:
-        """By how much related rows inflate the variance of the sum of `scores`; never below 1."""
-        if self.blocks is None or not np.any(scores):
+    def design_effect(self, scores: Array, weights: Weights) -> float:
+        """By how much related rows and unequal sampling inflate the variance of the sum of `scores`; never below 1."""
+        if (self.blocks is None and weights.sampling is None) or not np.any(scores):
             return 1.0
-        return max(1.0, float(np.sum(group_sums(scores, self.blocks) ** 2) / np.sum(scores**2)))
+        totals = scores if self.blocks is None else group_sums(scores, self.blocks)
+        return max(1.0, float(np.sum(totals**2) / np.sum(times(scores**2, weights.multiplicity, -1))))
 
 
 def _time_ranks(order: pd.Series) -> Array:

@@ -9,12 +9,12 @@ from functools import cached_property, reduce
 import numpy as np
 import pandas as pd
 
-from diagnostics import limits
-from diagnostics.arrays import Array
+from diagnostics.data import limits
 from diagnostics.design.expressions import Labels, State, Value, column_value, evaluate
 from diagnostics.design.formula import Factor, Formula, Product, term_name
 from diagnostics.errors import DiagnosticsError
-from diagnostics.wording import listing, quoted, rows_named
+from diagnostics.numerics.arrays import Array
+from diagnostics.text.wording import listing, quoted, rows_named
 
 INTERCEPT = "Intercept"
 Coding = tuple[Product, list[tuple[Factor, bool]]]
@@ -104,9 +104,9 @@ class Encoding:
         for product, suffixes in parts.items():
             terms.append((product, range(len(names), len(names) + widths[product])))
             names += [":".join(reversed(pieces)) for pieces in itertools.product(*reversed(suffixes))]
-        term_names = distinct([INTERCEPT] * self.formula.intercept + [term_name(product) for product in parts])
+        term_names = unique_names([INTERCEPT] * self.formula.intercept + [term_name(product) for product in parts])
         term_names = term_names[self.formula.intercept :]
-        return distinct(names), tuple(Term(name, *term) for name, term in zip(term_names, terms, strict=True))
+        return unique_names(names), tuple(Term(name, *term) for name, term in zip(term_names, terms, strict=True))
 
     def matrix(self, values: Mapping[Factor, Value], rows: int, width: int) -> Array:
         matrix = np.empty((rows, width), order="F")
@@ -167,7 +167,7 @@ def _columns(value: Value, full: bool) -> list[Array]:
     return [value] if value.ndim == 1 else list(value.T)
 
 
-def distinct(names: list[str]) -> tuple[str, ...]:
+def unique_names(names: list[str]) -> tuple[str, ...]:
     """Keeps apart names that coincide, such as the intercept and a column called Intercept."""
     seen: dict[str, None] = {}
     for name in names:

@@ -11,12 +11,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from diagnostics.arrays import Array
+from diagnostics.data.table import is_dates, is_labels
 from diagnostics.design.formula import AS_LABELS, Factor
 from diagnostics.design.splines import curved_columns, place_knots
 from diagnostics.errors import DiagnosticsError, unknown
-from diagnostics.table import is_dates, is_labels
-from diagnostics.wording import label, quoted
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import Ordered
+from diagnostics.text.wording import label, quoted
 
 State = dict[str, Any]
 MOST_BASIS_COLUMNS = 30
@@ -117,7 +118,7 @@ def _rcs(state: State, values: Array, knots: int | list[float] = 5) -> Array:
             state["knots"] = np.unique(np.array(knots, dtype=float))
         else:
             _require_size(knots, 3, "number of knots")
-            state["knots"] = place_knots(np.sort(values), int(knots))
+            state["knots"] = place_knots(Ordered.of(values), int(knots))
     if len(state["knots"]) < 3:
         raise ValueError("a spline needs at least three distinct values")
     return np.column_stack([values, curved_columns(values, state["knots"])])
@@ -150,6 +151,11 @@ _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Eq: operator.eq,
     ast.NotEq: operator.ne,
 }
+
+
+def learns_from_rows(factor: Factor) -> bool:
+    calls = (node.func for node in ast.walk(factor.node) if isinstance(node, ast.Call))
+    return any(getattr(function, "id", None) in _STATEFUL for function in calls)
 
 
 def column_value(values: pd.Series, categorical: bool = False) -> Value:

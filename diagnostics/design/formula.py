@@ -10,8 +10,8 @@ from functools import cached_property
 
 from diagnostics.design.algebra import Terms, pieces
 from diagnostics.errors import DiagnosticsError
-from diagnostics.threads import quietly
-from diagnostics.wording import printable
+from diagnostics.runtime.threads import quietly
+from diagnostics.text.wording import printable
 
 _TOKEN = re.compile(
     r"""Q\(\s*(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)')\s*\)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from diagnostics.arrays import Array
+from diagnostics.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,19 +2,22 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
+from diagnostics.data.table import Table
+from diagnostics.data.weights import in_proportion
 from diagnostics.design.axes import Axis, find_axes
 from diagnostics.design.encoding import Encoding, Term
-from diagnostics.design.expressions import Labels, Value
+from diagnostics.design.expressions import Labels, Value, learns_from_rows
 from diagnostics.design.formula import Formula
 from diagnostics.design.layout import Layout
 from diagnostics.errors import DiagnosticsError
-from diagnostics.table import Table
-from diagnostics.wording import number, quoted
+from diagnostics.numerics.arrays import Array
+from diagnostics.text.wording import number, quoted
 
 LARGEST_VALUE = 1e60
+LEARNING_CASES = 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,13 +51,23 @@ def require_computable(name: str, value: Value) -> None:
         )
 
 
-def build_design(table: Table, frame: pd.DataFrame, formula: Formula, categorical: tuple[str, ...]) -> Design:
+def build_design(
+    table: Table, frame: pd.DataFrame, formula: Formula, categorical: tuple[str, ...], cases: Array | None = None
+) -> Design:
     """`frame` holds the table's complete rows."""
     encoding = Encoding(formula, frozenset(categorical), table.blocks)
+    if cases is not None:
+        # Means and knots are those of the cases.
+        learning = [factor for factor in formula.factors if learns_from_rows(factor)]
+        some = frame.iloc[in_proportion(cases, np.arange(len(frame)), LEARNING_CASES)] if learning else frame
+        for factor in learning:
+            encoding.unchecked(factor, some)
     values = encoding.values(frame)
     for factor, value in values.items():
         require_computable(factor.name, value)
     names, terms = encoding.layout(values, len(frame))
     x = encoding.matrix(values, len(frame), len(names))
     names = tuple(table.aliases.get(name, name) for name in names)
-    return Design(x, names, terms, find_axes(encoding, values, terms, x, frame), encoding, encoding.offset(frame))
+    return Design(
+        x, names, terms, find_axes(encoding, values, terms, x, frame, cases), encoding, encoding.offset(frame)
+    )

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from diagnostics.table import Table, is_dates, is_labels
-from diagnostics.wording import percent
+from diagnostics.data.table import Table, is_dates, is_labels
+from diagnostics.text.wording import percent
 
 MOST_MISSING = 0.5
 MOST_LEVELS = 500

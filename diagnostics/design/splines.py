@@ -4,27 +4,21 @@ from collections.abc import Callable
 
 import numpy as np
 
-from diagnostics.arrays import Array
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import Ordered
 
 _OUTER_QUANTILE = {3: 0.1, 4: 0.05, 5: 0.05, 6: 0.05}
 
 
-def sorted_quantiles(ordered: Array, probabilities: Array) -> Array:
-    """R's default quantiles of values that are already sorted."""
-    position = np.asarray(probabilities) * (len(ordered) - 1)
-    below = ordered[np.floor(position).astype(int)]
-    return below + (position % 1) * (ordered[np.ceil(position).astype(int)] - below)
-
-
-def place_knots(ordered: Array, wanted: int) -> Array:
+def place_knots(ordered: Ordered, wanted: int) -> Array:
     """Knots at quantiles of sorted values. Where ties make two coincide, at quantiles of the distinct values."""
     outer = _OUTER_QUANTILE.get(wanted, 0.025)
     probabilities = np.linspace(outer, 1 - outer, wanted)
-    knots = sorted_quantiles(ordered, probabilities)
+    knots = ordered.quantiles(probabilities)
     if np.all(np.diff(knots) > 0):
         return knots
-    distinct = np.unique(ordered)
-    return distinct if len(distinct) <= wanted else sorted_quantiles(distinct, probabilities)
+    distinct = np.unique(ordered.values)
+    return distinct if len(distinct) <= wanted else Ordered(distinct).quantiles(probabilities)
 
 
 def curve_of(values: Array, knots: Array) -> Callable[[slice], Array]:

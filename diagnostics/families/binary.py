@@ -1,21 +1,25 @@
-"""Logistic and probit regression, for an outcome with two values."""
+"""Logistic and probit regression: for an outcome with two values, or for successes out of trials."""
 
 import re
-from abc import abstractmethod
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import ClassVar
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from diagnostics import tails
-from diagnostics.arrays import Array
+from diagnostics.data.weights import Weights, total
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.errors import DiagnosticsError
-from diagnostics.families.base import COMMON_CHECKS, Coding, Outcome
-from diagnostics.families.glm import GeneralisedLinear, glm_results
-from diagnostics.linalg import elementwise
-from diagnostics.wording import listing, quoted
+from diagnostics.families.base import Assumption, Counterpart, Explained, Family
+from diagnostics.families.glm import AT_LEAST_ONE, SingleIndex
+from diagnostics.families.links import LOGIT, PROBIT
+from diagnostics.families.outcome import Coding, Outcome
+from diagnostics.families.riley import riley_binary
+from diagnostics.families.shares import Shares, log_saturated
+from diagnostics.numerics.arrays import Array
+from diagnostics.spec import Spec
+from diagnostics.text.wording import listing, quoted
 
 _YES = re.compile(
     r"1|true|y(es)?|ja?|oui|s[iíì]|sim|da|tak|ano|evet|igen|kyllä|да|так|ναι|是|有|はい|"
@@ -34,16 +38,13 @@ def _evidence(label: str, other: str) -> int:
     return bool(_YES.fullmatch(label)) + bool(_NO.fullmatch(other) or denies)
 
 
-class Binary(GeneralisedLinear):
-    """The link must be symmetric: the mean at −η is one minus the mean at η."""
+@dataclass(frozen=True)
+class Binary(Shares):
+    """With outcomes of only 0 and 1, each formula needs one of its two halves."""
 
-    checks = (*COMMON_CHECKS, "separation", "goodness_of_fit")
-    options = ("event", "trials")
-    estimators = ("ml", "firth", "ridge", "lasso", "elastic_net")
-    is_binary = True
-
-    @abstractmethod
-    def log_mean(self, eta: Array) -> Array: ...
+    assumes = frozenset([Assumption.RISKS, Assumption.OVERLAP])
+    options: ClassVar[tuple[str, ...]] = ("event", "trials", "class_weight")
+    least_shift = 0.012
 
     def encode(self, name: str, value: Value, coding: Coding) -> Outcome:
         classes = Labels.of(value)
@@ -60,102 +61,140 @@ class Binary(GeneralisedLinear):
             code = matches[0] if len(matches) == 1 else classes.code_of(coding.event)
         return Outcome(name, (classes.codes == code).astype(float), (classes.levels[1 - code], classes.levels[code]))
 
-    def pearson(self, y: Array, eta: Array) -> Array:
-        sign = 2 * y - 1
-        return sign * np.exp(np.minimum((self.log_mean(-sign * eta) - self.log_mean(sign * eta)) / 2, 300))
-
-    def unit_deviance(self, y: Array, eta: Array) -> Array:
-        return -2 * self.log_mean((2 * y - 1) * eta)
-
-    def log_likelihood(self, y: Array, eta: Array, weights: Array | None) -> float:
-        return -float(elementwise(self.unit_deviance, y, eta).sum()) / 2
-
-    def sides(self, y: Array) -> Array:
-        return 2 * y - 1
-
-    def cumulative(self, y: Array, eta: Array) -> tuple[Array, Array]:
-        none = self.mean(-eta)
-        return np.where(y == 1, none, 0.0), np.where(y == 1, 1.0, none)
-
-    def r_squared(self, y: Array, mean: Array, deviance: float, null: float, df: tuple[int, int]) -> dict[str, float]:
-        return super().r_squared(y, mean, deviance, null, df) | {"r2_tjur": mean[y == 1].mean() - mean[y == 0].mean()}
-
-    def units_per_parameter(self, y: Array) -> tuple[float, str]:
-        events = y.sum()
-        return (events, "events") if 2 * events <= len(y) else (len(y) - events, "non-events")
-
-
-class Logistic(Binary):
-    name = "logistic"
-    title = "Logistic regression"
-    link_name = "log-odds"
-    ratio_name = "odds ratio"
-
-    def mean(self, eta: Array) -> Array:
-        return tails.expit(eta)
-
-    def log_mean(self, eta: Array) -> Array:
-        return np.clip(eta, -np.inf, 0) - np.log1p(np.exp(-np.abs(eta)))
-
-    def link(self, mean: Array) -> Array:
-        return special.logit(mean)
-
-    def working_weights(self, eta: Array) -> Array:
-        odds = np.exp(-np.abs(eta))
-        return odds / (1 + odds) ** 2
+    def first_guess(self, y: Array) -> Array:
+        return np.zeros(len(y))
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
         sign = 2 * y - 1
-        wrong = 1 / (1 + np.exp(sign * eta))
-        return sign * wrong, wrong * (1 - wrong)
+        first, second = self.link.log_derivatives(sign * eta)
+        return sign * first, second
 
-    def pearson(self, y: Array, eta: Array) -> Array:
+    def residuals(self, y: Array, eta: Array) -> Array:
         sign = 2 * y - 1
-        return sign * np.exp(np.minimum(-sign * eta / 2, 300))
+        return sign * np.exp(np.minimum((self.link.log_mean(-sign * eta) - self.link.log_mean(sign * eta)) / 2, 300))
+
+    def comparable_residuals(self, y: Array, eta: Array, weights: Weights) -> Array:
+        """Pearson's would be ruled by a few improbable events."""
+        return y - self.mean(eta)
+
+    def unit_deviance(self, y: Array, eta: Array) -> Array:
+        return -2 * self.link.log_mean((2 * y - 1) * eta)
+
+    def cumulative(self, y: Array, eta: Array, scale: float, precision: Array | None) -> tuple[Array, Array]:
+        none = self.mean(-eta)
+        return np.where(y == 1, none, 0.0), np.where(y == 1, 1.0, none)
+
+    def chance_of_copies(self, y: Array, eta: Array, scale: float, sizes: Array) -> Array:
+        return self.mean(eta) ** sizes + self.mean(-eta) ** sizes
+
+    def misfit(self, size: float, shift: float, outcome: str, in_noise: bool) -> tuple[str, float]:
+        return self.link.misfit(size, shift)[0] + " of risk" * bool(shift), shift
 
     def ratio_of(self, outcome: Outcome, loading: Array) -> str:
         return f"the odds that {outcome.name} is {quoted(outcome.event)}"
 
-    def statsmodels_results(
-        self, y: pd.Series, x: pd.DataFrame, weights: Array | None, offset: Array | None, estimate: Array, root: Array
-    ) -> Any:
-        from statsmodels.base.model import LikelihoodModelResults
-        from statsmodels.discrete import discrete_model
+    def units_per_parameter(self, y: Array, weights: Weights) -> tuple[float, str]:
+        events, others = (round(total(each, weights.heads)) for each in (y, 1 - y))
+        return (events, "events") if events <= others else (others, "non-events")
 
-        model = discrete_model.Logit(y, x, check_rank=False)
-        fitted = LikelihoodModelResults(model, estimate, root @ root.T)
-        fitted.mle_retvals, fitted.mle_settings = {"converged": True}, {"optimizer": "newton"}
-        return discrete_model.BinaryResultsWrapper(discrete_model.LogitResults(model, fitted))
+    def rows_needed(self, fit: Explained, r2: float, parameters: int) -> dict[str, float]:
+        return riley_binary(r2, parameters, float(np.average(fit.y, weights=fit.weights.mass)))
+
+    def r_squared(self, fit: Explained) -> dict[str, float]:
+        mass, risk = 1 if fit.weights.mass is None else fit.weights.mass, self.mean(fit.eta)
+        events, others = (np.average(risk, weights=mass * each) for each in (fit.y, 1 - fit.y))
+        return super().r_squared(fit) | {"r2_tjur": events - others}
+
+    def in_statsmodels(
+        self, y: pd.Series, x: pd.DataFrame, weights: Weights, offset: Array | None, estimate: Array
+    ) -> Counterpart:
+        return self.as_binomial(y, x, weights, offset, estimate)
 
 
+@dataclass(frozen=True)
+class Logistic(Binary):
+    name = "logistic"
+    title = "Logistic regression"
+    link = LOGIT
+    ratio_name = "odds ratio"
+
+    def configured(self, spec: Spec) -> Family:
+        return LogisticTrials() if spec.trials else self
+
+    def residuals(self, y: Array, eta: Array) -> Array:
+        sign = 2 * y - 1
+        return sign * np.exp(np.minimum(-sign * eta / 2, 300))
+
+    def in_statsmodels(
+        self, y: pd.Series, x: pd.DataFrame, weights: Weights, offset: Array | None, estimate: Array
+    ) -> Counterpart:
+        from statsmodels.discrete.discrete_model import Logit
+
+        if weights.prior is not None:
+            return super().in_statsmodels(y, x, weights, offset, estimate)
+        return Counterpart(Logit(y, x, offset, check_rank=False), {"start_params": estimate, "disp": False}, estimate)
+
+
+@dataclass(frozen=True)
 class Probit(Binary):
     name = "probit"
     title = "Probit regression"
-    link_name = "probit"
+    link = PROBIT
 
-    def mean(self, eta: Array) -> Array:
-        return special.ndtr(eta)
+    def configured(self, spec: Spec) -> Family:
+        return ProbitTrials() if spec.trials else self
 
-    def log_mean(self, eta: Array) -> Array:
-        return special.log_ndtr(eta)
 
-    def link(self, mean: Array) -> Array:
-        return special.ndtri(mean)
+@dataclass(frozen=True)
+class Trials(Binary):
+    """Each outcome is the share of its row's trials that succeed. As in R's glm, the row is the observation."""
 
-    def _hazard(self, eta: Array) -> Array:
-        return np.exp(-(eta**2) / 2 - self.log_mean(eta)) / np.sqrt(2 * np.pi)
+    options = ("trials",)
+    first_guess = Shares.first_guess
+    derivatives = Shares.derivatives
+    residuals = SingleIndex.residuals
+    unit_deviance = Shares.unit_deviance
 
-    def working_weights(self, eta: Array) -> Array:
-        return self._hazard(eta) * self._hazard(-eta)
+    def encode(self, name: str, value: Value, coding: Coding) -> Outcome:
+        return Outcome(name, np.asarray(value), ("0", "1"), is_share=True)
 
-    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
-        sign = 2 * y - 1
-        hazard = self._hazard(sign * eta)
-        return sign * hazard, hazard * (hazard + sign * eta)
+    def tolerant(self) -> SingleIndex:
+        return replace(self, dispersion=AT_LEAST_ONE)
 
-    def statsmodels_results(
-        self, y: pd.Series, x: pd.DataFrame, weights: Array | None, offset: Array | None, estimate: Array, root: Array
-    ) -> Any:
-        from statsmodels.genmod import families
+    def log_likelihood(self, y: Array, weights: Weights, deviance: float) -> float:
+        n = np.asarray(weights.trials)
+        ways = -special.betaln(n * y + 1, n - n * y + 1) - np.log1p(n)
+        return total(ways + n * log_saturated(y), weights.cases) - deviance / 2
 
-        return glm_results(families.Binomial(families.links.Probit()), y, x, offset, estimate, root)
+    def cumulative(self, y: Array, eta: Array, scale: float, precision: Array | None) -> tuple[Array, Array]:
+        n, none = np.asarray(precision), self.mean(-eta)
+
+        def at_most(k: Array) -> Array:
+            return np.where(k < 0, 0.0, np.where(k < n, special.betainc(np.maximum(n - k, 1), k + 1, none), 1.0))
+
+        return at_most(np.round(n * y) - 1), at_most(np.round(n * y))
+
+    def ratio_of(self, outcome: Outcome, loading: Array) -> str:
+        return f"the odds of {outcome.name}"
+
+    def r_squared(self, fit: Explained) -> dict[str, float]:
+        """Those of the single trials, which do not depend on how these are grouped."""
+        within = -2 * total(log_saturated(fit.y), fit.weights.prior)
+        return super().r_squared(fit._replace(deviance=fit.deviance + within, null_deviance=fit.null_deviance + within))
+
+    def in_statsmodels(
+        self, y: pd.Series, x: pd.DataFrame, weights: Weights, offset: Array | None, estimate: Array
+    ) -> Counterpart:
+        successes = (y * weights.trials).round()
+        counts = pd.DataFrame({y.name: successes, f"not {y.name}": weights.trials - successes})
+        return self.as_binomial(counts, x, weights, offset, estimate)
+
+
+@dataclass(frozen=True)
+class LogisticTrials(Trials, Logistic):
+    pass
+
+
+@dataclass(frozen=True)
+class ProbitTrials(Trials, Probit):
+    pass

@@ -1,91 +1,114 @@
 """Least squares."""
 
-from typing import Any
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
-from diagnostics.arrays import Array
-from diagnostics.design.expressions import Labels, Value
-from diagnostics.errors import DiagnosticsError
-from diagnostics.families.base import COMMON_CHECKS, Coding, Outcome, SingleIndex
-from diagnostics.linalg import summed, weighted_gram
-from diagnostics.wording import quoted
+from diagnostics.data.weights import Weights, product, total
+from diagnostics.design.expressions import Value
+from diagnostics.families.base import Assumption, Counterpart, Explained
+from diagnostics.families.glm import ESTIMATED, Dispersion, Maximum, NewRows, Observed, SingleIndex, as_glm
+from diagnostics.families.links import IDENTITY
+from diagnostics.families.outcome import Coding, Outcome, numbers_of
+from diagnostics.families.riley import riley_continuous
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import summed, weighted_gram
 
 
+@dataclass(frozen=True)
 class Linear(SingleIndex):
     name = "linear"
     title = "Linear regression"
-    checks = (*COMMON_CHECKS, "normality", "heteroskedasticity")
+    link = IDENTITY
+    assumes = frozenset([Assumption.NORMAL_ERRORS, Assumption.CONSTANT_VARIANCE])
     options = ("weights",)
-    estimators = ("ml", "wls", "ar1", "huber", "lad", "percentage", "tls", "ridge", "lasso", "elastic_net")
-    has_scale = True
-    takes_numbers = True
-    extra_parameters = 1
-    link_name = "mean"
+    takes_numbers = sizes_in_noise = True
+    dispersion: Dispersion = field(default=ESTIMATED, kw_only=True)
+
+    @property
+    def extra_parameters(self) -> int:
+        return 1
 
     def encode(self, name: str, value: Value, coding: Coding) -> Outcome:
-        if not isinstance(value, Labels):
-            return Outcome(name, value)
-        if value.levels == ("False", "True"):
-            return Outcome(name, value.codes.astype(float))
-        raise DiagnosticsError(f"A linear model needs numbers, and {quoted(name)} holds labels.")
+        return Outcome(name, numbers_of(name, value, np.isfinite, "A linear model needs numbers"))
 
-    def maximise(
-        self, y: Array, basis: Array, weights: Array | None, start: Array | None, offset: Array | None
-    ) -> tuple[Array, bool]:
-        from statsmodels.regression.linear_model import OLS
-
-        root = linalg.cholesky(weighted_gram(basis, weights))
+    def maximise(self, rows: Observed, start: Array | None) -> Maximum:
+        basis, weights = rows.basis, rows.weights.prior
+        y = rows.y if rows.offset is None else rows.y - rows.offset
 
         def pull(coefficients: Array) -> Array:
-            def part(rows: slice) -> Array:
-                left = y[rows] - basis[rows] @ coefficients
-                return (left if weights is None else left * weights[rows]) @ basis[rows]
+            def part(some: slice) -> Array:
+                left = y[some] - basis[some] @ coefficients
+                return (left if weights is None else left * weights[some]) @ basis[some]
 
             return summed(part, *basis.shape)
 
-        # The triangular factor has the same least-squares solution as all the rows.
-        rotated = linalg.solve_triangular(root, pull(np.zeros(len(root))), trans="T")
-        first = OLS(rotated, root, hasconst=False).fit(method="qr")
+        inverse = np.linalg.inv(weighted_gram(basis, weights))
+        first = inverse @ pull(np.zeros(len(inverse)))
         # A second pass removes the rounding error, which shows when the outcome's mean is far above its spread.
-        return first.params + first.normalized_cov_params @ pull(first.params), True
+        return Maximum(self, first + inverse @ pull(first), True)
 
-    def mean(self, eta: Array) -> Array:
-        return eta
+    def variance(self, mean: Array) -> Array:
+        return np.ones(np.shape(mean))
 
-    def link(self, mean: Array) -> Array:
-        return mean
+    def derivatives(self, y: Array, eta: Array) -> tuple[Array, Array]:
+        return y - eta, np.ones(len(y))
 
     def working_weights(self, eta: Array) -> None:
         return None
 
-    def pearson(self, y: Array, eta: Array) -> Array:
+    def score(self, y: Array, eta: Array) -> Array:
+        return y - eta
+
+    def residuals(self, y: Array, eta: Array) -> Array:
         return y - eta
 
     def unit_deviance(self, y: Array, eta: Array) -> Array:
         return (y - eta) ** 2
 
-    def log_likelihood(self, y: Array, eta: Array, weights: Array | None) -> float:
-        weights = np.ones(len(y)) if weights is None else weights
-        with np.errstate(divide="ignore"):
-            variance = np.mean(weights * (y - eta) ** 2)
-            return float(np.log(weights).sum() - len(y) * (np.log(2 * np.pi * variance) + 1)) / 2
+    def log_likelihood(self, y: Array, weights: Weights, deviance: float) -> float:
+        n = len(y) if weights.cases is None else weights.cases.sum()
+        precise = 0.0 if weights.precision is None else total(np.log(weights.precision), weights.cases)
+        return float(precise - n * (np.log(2 * np.pi * deviance / n) + 1)) / 2 if deviance > 0 else np.nan
 
-    def r_squared(self, y: Array, mean: Array, deviance: float, null: float, df: tuple[int, int]) -> dict[str, float]:
-        return {"r2": 1 - deviance / null, "r2_adjusted": 1 - (deviance / df[1]) / (null / df[0])}
+    def measure(self, y: Array) -> str:
+        return "amounts"
 
-    def statsmodels_results(
-        self, y: pd.Series, x: pd.DataFrame, weights: Array | None, offset: Array | None, estimate: Array, root: Array
-    ) -> Any:
-        from statsmodels.regression import linear_model
+    def parameters(self, scale: float) -> dict[str, float]:
+        return {"sigma": np.sqrt(scale)}
 
-        model = linear_model.OLS(y, x) if weights is None else linear_model.WLS(y, x, weights)
-        # Refitting in the user's units would lose the digits that the scaled fit has kept.
-        model.rank = len(estimate)
-        model.normalized_cov_params = root @ root.T
-        model.pinv_wexog = root @ (model.wexog @ root).T
-        model.wexog_singular_values = linalg.svdvals(model.wexog)
-        kind = linear_model.OLSResults if weights is None else linear_model.RegressionResults
-        return linear_model.RegressionResultsWrapper(kind(model, estimate, model.normalized_cov_params))
+    def unit_of(self, outcome: str) -> str:
+        return outcome
+
+    def transforms(self) -> bool:
+        return True
+
+    def signal(self, fit: Explained) -> float:
+        return fit.n * np.log(fit.null_deviance / max(fit.deviance, 1e-30 * fit.null_deviance))
+
+    def share_explained(self, fit: Explained) -> tuple[float, str]:
+        return super().share_explained(fit)[0], "variance" if fit.constants else "sum of squares about zero"
+
+    def rows_needed(self, fit: Explained, r2: float, parameters: int) -> dict[str, float]:
+        return riley_continuous(self.r_squared(fit)["r2_adjusted"], parameters)
+
+    def r_squared(self, fit: Explained) -> dict[str, float]:
+        left = fit.deviance / fit.null_deviance
+        return {"r2": 1 - left, "r2_adjusted": 1 - left * (fit.n - fit.constants) / (fit.n - fit.rank)}
+
+    def prediction_interval(self, new: NewRows, level: float) -> Array:
+        chances = [(1 - level) / 2, (1 + level) / 2]
+        ends = new.residuals().bounds(chances) if new.residuals else [tails.t_quantile(p, new.df) for p in chances]
+        return new.eta[:, None] + np.sqrt(new.scale + new.eta_variance)[:, None] * np.array(ends)
+
+    def in_statsmodels(
+        self, y: pd.Series, x: pd.DataFrame, weights: Weights, offset: Array | None, estimate: Array
+    ) -> Counterpart:
+        from statsmodels.regression.linear_model import OLS, WLS
+
+        if offset is not None or weights.cases is not None:
+            return as_glm(None, y, x, weights, offset, estimate)
+        given = product(weights.precision, weights.sampling)
+        return Counterpart(OLS(y, x) if given is None else WLS(y, x, given), {}, estimate)

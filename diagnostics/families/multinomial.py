@@ -1,36 +1,26 @@
 """Multinomial logistic regression: the log-odds of each class against a reference class."""
 
-from typing import Any
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from diagnostics.arrays import Array
-from diagnostics.design.expressions import Labels, Value
+from diagnostics.data.weights import Weights
+from diagnostics.design.expressions import Value
 from diagnostics.design.layout import Layout
 from diagnostics.errors import DiagnosticsError
-from diagnostics.families.base import COMMON_CHECKS, Coding, Contrast, Outcome, SeveralClasses
-from diagnostics.threads import quietly
-from diagnostics.wording import listing, quoted
-
-MOST_CLASSES = 30
-
-
-def classes_of(name: str, value: Value, family: str) -> Labels:
-    classes = Labels.of(value)
-    if not 2 < len(classes.levels) <= MOST_CLASSES:
-        raise DiagnosticsError(
-            f"The {family} family needs an outcome with 3 to {MOST_CLASSES} classes, and {quoted(name)} has "
-            f"{len(classes.levels):,}: {listing(map(quoted, classes.levels))}."
-        )
-    return classes
+from diagnostics.families.base import Counterpart
+from diagnostics.families.classes import SeveralClasses, classes_of, single_cases
+from diagnostics.families.outcome import Coding, Contrast, Outcome
+from diagnostics.numerics.arrays import Array
+from diagnostics.text.wording import quoted
 
 
+@dataclass(frozen=True)
 class Multinomial(SeveralClasses):
     name = "multinomial"
     title = "Multinomial logistic regression"
-    checks = (*COMMON_CHECKS, "separation", "goodness_of_fit")
     options = ("reference", "levels")
     ratio_name = "relative risk ratio"
 
@@ -41,7 +31,7 @@ class Multinomial(SeveralClasses):
         classes = classes.recoded((first, *(level for level in levels if level != first)))
         return Outcome(name, classes.codes.astype(float), classes.levels)
 
-    def layout(self, outcome: Outcome, names: tuple[str, ...], free: list[int]) -> Layout:
+    def coefficients(self, outcome: Outcome, names: tuple[str, ...], free: list[int]) -> Layout:
         others = outcome.labels[1:]
         return Layout(
             tuple(f"{label}: {name}" for label in others for name in names),
@@ -52,8 +42,7 @@ class Multinomial(SeveralClasses):
     def mean(self, eta: Array) -> Array:
         return special.softmax(np.array([np.zeros(len(eta)), *eta.T]), axis=0).T
 
-    def null_predictors(self, y: Array, classes: int) -> Array:
-        counts = np.maximum(np.bincount(y.astype(int), minlength=classes), 0.5)
+    def null_predictors(self, counts: Array) -> Array:
         return np.log(counts[1:] / counts[0])
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, dict[tuple[int, int], Array]]:
@@ -65,16 +54,17 @@ class Multinomial(SeveralClasses):
         rows, rivals = np.nonzero(y[:, None] != np.arange(classes))
         return rows, rivals, (np.eye(classes)[y[rows].astype(int)] - np.eye(classes)[rivals])[:, 1:]
 
-    def contrasts(self, outcome: Outcome, apart: Array) -> list[Contrast]:
+    def contrasts(self, outcome: Outcome, weights: Weights, apart: Array) -> list[Contrast]:
         """Each class against the commonest, among the rows of those two (Begg and Gray 1984)."""
         y, labels = outcome.y, outcome.labels
-        pivot = int(np.argmax(np.bincount(y.astype(int)) * ~apart))
+        pivot = int(np.argmax(np.bincount(y.astype(int), weights.cases) * ~apart))
         return [
             Contrast(
                 f"{quoted(label)} against {quoted(labels[pivot])}",
                 1.0 * (y == k),
                 (y == k) | (y == pivot),
                 (labels[pivot], label),
+                int(k > 0) - int(pivot > 0),
             )
             for k, label in enumerate(labels)
             if k != pivot
@@ -84,11 +74,20 @@ class Multinomial(SeveralClasses):
         own, reference = outcome.labels[1 + int(loading.argmax())], outcome.labels[0]
         return f"the odds that {outcome.name} is {quoted(own)} rather than {quoted(reference)}"
 
-    def statsmodels_results(self, y: pd.Series, x: pd.DataFrame, estimate: Array, covariance: Array) -> Any:
+    def coding_of(self, outcome: Outcome) -> str:
+        return f"the reference class is {quoted(outcome.labels[0])}"
+
+    def leading_predictor(self, eta: Array) -> Array:
+        """The likeliest class's against the reference."""
+        return np.eye(eta.shape[1] + 1)[self.mean(eta).argmax(axis=1), 1:]
+
+    def in_statsmodels(
+        self, y: pd.Series, x: pd.DataFrame, weights: Weights, offset: Array | None, estimate: Array
+    ) -> Counterpart:
         from statsmodels.discrete.discrete_model import MNLogit
 
-        with quietly():
-            results = MNLogit(y, x, check_rank=False).fit(estimate, maxiter=0, disp=False, skip_hessian=True)
-        results._results.normalized_cov_params = covariance
-        results._results.mle_retvals["converged"] = True
-        return results
+        if offset is not None:
+            raise DiagnosticsError("statsmodels has no multinomial model with an offset.")
+        rows = single_cases(y, x, weights)
+        model = MNLogit(y.iloc[rows], x.iloc[rows], check_rank=False)
+        return Counterpart(model, {"start_params": estimate, "disp": False}, estimate)

@@ -1,33 +1,35 @@
 """Ordinal logistic regression, with the signs and thresholds of R's MASS::polr."""
 
+from dataclasses import dataclass
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from diagnostics import tails
-from diagnostics.arrays import Array
+from diagnostics.data.weights import Weights, at
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.design.layout import Layout
 from diagnostics.errors import DiagnosticsError
-from diagnostics.families.base import COMMON_CHECKS, Coding, Contrast, Outcome, SeveralClasses
-from diagnostics.families.multinomial import classes_of
-from diagnostics.threads import quietly
-from diagnostics.wording import listing, quoted
+from diagnostics.families.base import Assumption, Counterpart
+from diagnostics.families.classes import SeveralClasses, classes_of, single_cases
+from diagnostics.families.outcome import Coding, Contrast, Outcome
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
+from diagnostics.text.wording import listing, quoted
 
 
 def boundaries(outcome: Outcome) -> list[str]:
     return [f"{lower}|{upper}" for lower, upper in pairwise(outcome.labels)]
 
 
+@dataclass(frozen=True)
 class Ordinal(SeveralClasses):
     """Each linear predictor is the log-odds of lying above one boundary."""
 
     name = "ordinal"
     title = "Ordinal logistic regression"
-    checks = (*COMMON_CHECKS, "separation", "goodness_of_fit", "proportional_odds")
+    assumes = SeveralClasses.assumes | {Assumption.PROPORTIONAL_ODDS}
     options = ("levels", "nonproportional")
     ratio_name = "odds ratio"
 
@@ -41,7 +43,7 @@ class Ordinal(SeveralClasses):
         classes = classes.recoded(coding.levels or classes.levels)
         return Outcome(name, classes.codes.astype(float), classes.levels)
 
-    def layout(self, outcome: Outcome, names: tuple[str, ...], free: list[int]) -> Layout:
+    def coefficients(self, outcome: Outcome, names: tuple[str, ...], free: list[int]) -> Layout:
         cuts = boundaries(outcome)
         each = np.eye(len(cuts))
         entries: list[tuple[str, int, Array]] = []
@@ -59,8 +61,7 @@ class Ordinal(SeveralClasses):
         chances[1:-1] = above[:-1] * below[1:] * np.abs(np.expm1(np.diff(eta.T, axis=0).clip(-np.inf, 0)))
         return chances.T
 
-    def null_predictors(self, y: Array, classes: int) -> Array:
-        counts = np.maximum(np.bincount(y.astype(int), minlength=classes), 0.5)
+    def null_predictors(self, counts: Array) -> Array:
         return special.logit(1 - np.cumsum(counts)[:-1] / counts.sum())
 
     def derivatives(self, y: Array, eta: Array) -> tuple[Array, dict[tuple[int, int], Array]]:
@@ -76,7 +77,7 @@ class Ordinal(SeveralClasses):
         own = y[rows].astype(int)
         return rows, rivals, np.eye(classes - 1)[np.minimum(own, rivals)] * (own - rivals)[:, None]
 
-    def contrasts(self, outcome: Outcome, apart: Array) -> list[Contrast]:
+    def contrasts(self, outcome: Outcome, weights: Weights, apart: Array) -> list[Contrast]:
         everyone = np.ones(len(outcome.y), dtype=bool)
         return [
             Contrast(
@@ -93,23 +94,29 @@ class Ordinal(SeveralClasses):
             return f"the odds of a higher {outcome.name}"
         return f"the odds that {outcome.name} is above {quoted(outcome.labels[int(loading.argmax())])}"
 
-    def units_per_parameter(self, y: Array) -> tuple[float, str]:
+    def units_per_parameter(self, y: Array, weights: Weights) -> tuple[float, str]:
         """Whitehead's (1993) effective sample size, scaled so that two classes would give about their events."""
-        shares = np.bincount(y.astype(int)) / len(y)
-        return round(len(y) * (1 - np.sum(shares**3)) / 1.5), "effective events"
+        counts = np.bincount(y.astype(int), weights.cases)
+        return round(counts.sum() * (1 - np.sum((counts / counts.sum()) ** 3)) / 1.5), "effective events"
 
-    def statsmodels_results(self, y: pd.Series, x: pd.DataFrame, estimate: Array, covariance: Array) -> Any:
+    def coding_of(self, outcome: Outcome) -> str:
+        return f"the order is {' < '.join(map(quoted, outcome.labels))}"
+
+    def leading_predictor(self, eta: Array) -> Array:
+        """The mean over the boundaries."""
+        return np.full(eta.shape, 1 / eta.shape[1])
+
+    def in_statsmodels(
+        self, y: pd.Series, x: pd.DataFrame, weights: Weights, offset: Array | None, estimate: Array
+    ) -> Counterpart:
         from statsmodels.miscmodels.ordinal_model import OrderedModel
 
-        slopes, cuts = x.shape[1] - 1, len(y.cat.categories) - 1
+        slopes, cuts, rows = x.shape[1] - 1, len(y.cat.categories) - 1, single_cases(y, x, weights)
         if len(estimate) != slopes + cuts or slopes == 0:
             raise DiagnosticsError("statsmodels has no ordinal model without predictors or with non-proportional odds.")
         # OrderedModel keeps the first threshold and the logs of the steps to the others.
         steps, jacobian = np.diff(estimate[slopes:]), np.eye(len(estimate))
         jacobian[slopes + 1 :, slopes:] = np.diff(np.eye(cuts), axis=0) / steps[:, None]
         start = np.r_[estimate[: slopes + 1], np.log(steps)]
-        with quietly():
-            model = OrderedModel(y.cat.as_ordered(), x.iloc[:, 1:], distr="logit")
-            results = model.fit(start, method="bfgs", maxiter=0, disp=False, skip_hessian=True)
-        results._results.normalized_cov_params = jacobian @ covariance @ jacobian.T
-        return results
+        model = OrderedModel(y.iloc[rows].cat.as_ordered(), x.iloc[rows, 1:], at(offset, rows), distr="logit")
+        return Counterpart(model, {"start_params": start, "method": "bfgs", "disp": False}, start, jacobian)

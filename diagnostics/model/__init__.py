@@ -1,1 +1,1 @@
-"""Fitting: from a specification to estimates."""
+"""A fitted model with its data: how it is built, and what follows from it."""

@@ -1,66 +1,154 @@
 """The fitted model that checks, prediction and reports all read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from diagnostics.arrays import Array
+from diagnostics.data.weights import Individuals, Weights, in_proportion
+from diagnostics.design.axes import Axis
 from diagnostics.design.dependence import Dependence
 from diagnostics.design.formula import Formula
 from diagnostics.design.layout import Layout
-from diagnostics.design.matrix import Design
-from diagnostics.families.base import Family, Outcome
-from diagnostics.linalg import aliasing, elementwise
-from diagnostics.model.estimates import Estimates
-from diagnostics.model.fit import Fit, Test
-from diagnostics.model.sample import Sample, errors_of
-from diagnostics.model.separation import Separation
+from diagnostics.design.matrix import Design, build_design
+from diagnostics.families import LOGISTIC
+from diagnostics.families.base import Assumption, Explained, Family
+from diagnostics.families.outcome import Contrast, Outcome
+from diagnostics.fitting.estimates import Estimates, Test
+from diagnostics.fitting.estimator import Estimator
+from diagnostics.fitting.faults import Fault
+from diagnostics.fitting.fit import Fit
+from diagnostics.fitting.fitted import Fitted, Reduced
+from diagnostics.fitting.penalised import Tuned
+from diagnostics.fitting.problem import Problem
+from diagnostics.fitting.selection import Step
+from diagnostics.fitting.separation import Separation, find_separation
+from diagnostics.inference.estimation import Method
+from diagnostics.model.sample import Sample
 from diagnostics.model.users_estimator import UsersEstimator
-from diagnostics.model.weighting import log_arrangements
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import aliasing
 from diagnostics.spec import Spec
+
+PICTURED_CASES = 20_000
+F = TypeVar("F", bound=Fitted, covariant=True)
 
 
 @dataclass(frozen=True, eq=False)
-class Model:
+class ModelOf(Generic[F]):
     spec: Spec
     sample: Sample
-    family: Family
     outcome: Outcome
     design: Design
     layout: Layout
+    weights: Weights
     dependence: Dependence
-    whole: Fit
-    """The factorisation of all rows. Under separation its coefficients have diverged, and must not be shown."""
-    fit: Fit
+    method: Method
+    ml_fit: F
+    """To all rows. Under separation its coefficients have diverged, and must not be shown."""
+    fit: F
     """The fit whose assumptions are checked. Under quasi-complete separation, that of the rows that overlap."""
     separation: Separation | None
     estimates: Estimates
+    tuning: Tuned | None = None
+    innovations: Array | None = None
+    """What is left of the residuals after a model of their autocorrelation."""
+    imputed_rows: Array | None = None
+    """After imputation, the positions in the table of all the rows that the estimates rest on."""
+    caveat: str | None = None
     siblings: int = 1
-    """For a part of a model of several classes, how many parts are tested."""
-    candidates: "Model | None" = None
+    """For a working model, how many there are."""
+    candidates: "ModelOf[Fitted] | None" = None
     """After selection, the model with every term that was on offer."""
-    steps: tuple[Any, ...] = ()
+    steps: tuple[Step, ...] = ()
     learner: UsersEstimator | None = None
     """The user's scikit-learn estimator and what it was fitted to, which validation refits in the model's place."""
+    users_fit: Any = None
+    """The statsmodels results that the user gave."""
+
+    @property
+    def family(self) -> Family:
+        return self.ml_fit.family
+
+    def assumes(self, assumption: Assumption) -> bool:
+        return assumption in self.family.assumes
 
     @property
     def formula(self) -> Formula:
         return self.sample.formula
 
     @property
-    def n(self) -> int:
+    def rows(self) -> int:
         return len(self.outcome.y)
 
     @property
-    def parts(self) -> dict[str, "Model"]:
-        """The models whose residuals are checked in this one's place, by name."""
-        return {}
+    def n(self) -> int:
+        """The observations: rows, or the cases that they hold."""
+        return self.ml_fit.n
+
+    @property
+    def rows_estimated(self) -> int:
+        """With imputation, more than the complete rows that are checked."""
+        return self.rows if self.imputed_rows is None else len(self.imputed_rows)
+
+    @cached_property
+    def individuals(self) -> Individuals:
+        return self.weights.individuals(self.outcome.y)
+
+    @cached_property
+    def typical_cases(self) -> tuple[tuple[Axis, ...], Array]:
+        """The predictors and the outcome of single cases, in proportion to their weights, for pictures of the data."""
+        rows, y, weights = self.individuals
+        if weights.mass is None:
+            return self.design.axes, y
+        some = in_proportion(weights.mass, np.argsort(y, kind="stable"), max(len(y), PICTURED_CASES))
+        return tuple(replace(axis.take(rows[some]), cases=None) for axis in self.design.axes), y[some]
+
+    @property
+    def problem(self) -> Problem:
+        """Its rows, ready to be refitted."""
+        rows = self.design.x, self.outcome.y, self.design.offset, self.weights, self.dependence
+        return Problem(self.spec, self.family, self.design, self.layout, self.outcome.labels, *rows)
+
+    @cached_property
+    def working_models(self) -> "dict[str, ModelOf[Fit]]":
+        """The models with one linear predictor whose residuals are checked, by name; as a rule itself, unnamed."""
+        apart = np.isin(self.outcome.labels, self.separation.classes if self.separation else ())
+        contrasts = self.family.contrasts(self.outcome, self.weights, apart)
+        return {each.label: self._working(each, len(contrasts)) for each in contrasts} or {"": self}  # type: ignore[dict-item]
+
+    def _working(self, contrast: Contrast, siblings: int) -> "ModelOf[Fit]":
+        sample, design, weights = self.sample, self.design, self.weights.take(contrast.rows).normalised()
+        if not contrast.rows.all():
+            used = sample.used.copy()
+            used[used] = contrast.rows
+            sample = replace(sample, used=used)
+            design = build_design(sample.table, sample.frame, sample.formula, self.spec.categorical, weights.cases)
+        outcome = Outcome(self.outcome.name, contrast.y[contrast.rows], contrast.labels)
+        offset = None if design.offset is None else design.offset * contrast.offset_sign
+        ml_fit = Fit.of(design.x, outcome.y, LOGISTIC, design.intercept, weights, offset=offset)
+        separation, fit = find_separation(ml_fit, design, outcome.labels)
+        estimates = fit.equations().model_based("classical standard errors")
+        return ModelOf(
+            replace(self.spec, estimator=Estimator.name, missing="drop"),
+            sample,
+            outcome,
+            design,
+            design.layout,
+            weights,
+            self.dependence.take(contrast.rows).renumbered(),
+            replace(self.method, estimator=Estimator()),
+            ml_fit,
+            cast(Fit, fit),
+            separation,
+            estimates.without(separation.diverged) if separation else estimates,
+            siblings=siblings,
+        )
 
     @property
     def rank(self) -> int:
-        return self.whole.rank
+        return self.ml_fit.rank
 
     @property
     def is_intercept(self) -> Array:
@@ -72,9 +160,8 @@ class Model:
         """The number of the null model's coefficients."""
         if self.design.intercept or not self.sample.table.inherited.centred:
             return int(self.is_intercept.sum())
-        return int(
-            np.abs(self.whole.residualise(np.ones(self.n))).max() < 1e-7 * self.whole.whiten(np.ones(self.n)).max()
-        )
+        basis, prior = self.ml_fit.basis.matrix, self.ml_fit.weights.prior
+        return int(np.abs(1 - basis @ (basis.sum(axis=0) if prior is None else prior @ basis)).max() < 1e-7)
 
     @property
     def parameters(self) -> int:
@@ -82,14 +169,14 @@ class Model:
         return self.rank - self.constants
 
     @property
-    def rows_estimated(self) -> int:
-        """With imputation, more than the complete rows that are checked."""
-        return self.estimates.details.get("rows", self.n)
+    def robust_to(self) -> frozenset[Fault]:
+        """What the standard errors allow for."""
+        return self.method.covariance.robust_to
 
-    @property
-    def robust_to(self) -> frozenset[str]:
-        """Which of 'spread', 'dispersion', 'clusters', 'time' and 'shape' the standard errors allow for."""
-        return errors_of(self.sample.table, self.spec).robust_to | frozenset(["time"] * (self.spec.estimator == "ar1"))
+    def allowance(self, fault: Fault) -> str | None:
+        """If the method of estimation is proof against a fault, a sentence that says so."""
+        by_errors = "The standard errors reported here allow for this." if fault in self.robust_to else None
+        return self.method.estimator.allows.get(fault, by_errors)
 
     @property
     def is_exact(self) -> bool:
@@ -98,104 +185,91 @@ class Model:
     @property
     def diverged(self) -> Separation | None:
         """The separation, unless the estimator is one that stays finite under it."""
-        return self.separation if self.spec.estimator == "ml" and self.learner is None else None
+        return self.separation if self.method.diverges and self.learner is None else None
+
+    @property
+    def without_errors(self) -> str | None:
+        """Why nothing is left unexplained, if nothing is."""
+        if self.diverged and self.diverged.complete:
+            return "The classes are completely separated, so there is no finite fit to check."
+        return "The model fits the data exactly, so there are no residuals to check." if self.is_exact else None
 
     @cached_property
     def aliased(self) -> dict[int, Array]:
         """Each design column that was left out, with the columns that it is a combination of."""
-        return aliasing(self.whole.basis)
+        return aliasing(self.ml_fit.basis)
 
     @cached_property
     def eta(self) -> Array:
         """The linear predictor under the reported estimates; infinite for separated rows."""
         if self.diverged:
-            return np.where(self.diverged.rows, np.where(self.outcome.y > 0, np.inf, -np.inf), self.fit.eta)
+            return self.fit.limit_of_eta(self.diverged.rows)
         if np.array_equal(self.estimates.estimate, self.fit.coefficients, equal_nan=True):
             return self.fit.eta
         return self.layout.predictors(self.design.x, self.estimates.estimate, self.design.offset)
 
     @property
-    def ml_mean(self) -> Array:
-        return self.family.mean(self.eta if self.diverged else self.fit.eta)
+    def ml_eta(self) -> Array:
+        return self.eta if self.diverged else self.fit.eta
 
     @cached_property
     def deviance(self) -> float:
         return 0.0 if self.diverged and self.diverged.complete else self.fit.deviance
 
     @cached_property
-    def _null_eta(self) -> Array:
-        whole = self.whole
-        if not self.constants:
-            return np.zeros(self.n) if whole.offset is None else whole.offset
-        if whole.offset is None:
-            return np.full(self.n, whole.family.link(np.average(whole.y, weights=whole.prior)))
-        return whole.on(np.ones((self.n, 1)), cold=True).eta
-
-    @cached_property
     def null_deviance(self) -> float:
-        deviances = elementwise(self.whole.family.unit_deviance, self.outcome.y, self._null_eta)
-        return float(deviances.sum() if self.whole.prior is None else self.whole.prior @ deviances)
-
-    @property
-    def null_log_likelihood(self) -> float:
-        origin = self.sample.table.origin
-        constant = (
-            log_arrangements(origin[self.sample.used], self.outcome.y) if self.spec.trials and origin is not None else 0
-        )
-        return self.whole.family.log_likelihood(self.outcome.y, self._null_eta, self.whole.prior) + constant
+        return self.ml_fit.null_deviance(bool(self.constants))
 
     @property
     def df_inference(self) -> float:
-        return self.n - self.rank if self.family.has_scale else np.inf
+        return self.ml_fit.df_inference
 
     @property
     def scale(self) -> float:
-        return max(self.fit.scale, np.finfo(float).tiny) if self.family.has_scale else 1.0
+        return max(self.fit.scale, np.finfo(float).tiny)
 
-    @cached_property
-    def overall_test(self) -> Test:
-        return Test((self.null_deviance - self.deviance) / self.scale, self.parameters, self.df_inference)
+    @property
+    def explained(self) -> Explained:
+        deviances = self.deviance, max(self.null_deviance, np.finfo(float).tiny), self.scale
+        return Explained(self.outcome.y, self.ml_eta, self.weights, *deviances, self.n, self.rank, self.constants)
 
-    @cached_property
-    def _likelihood_base(self) -> tuple[float, int]:
-        """The null log-likelihood, and the number of rows that BIC counts."""
-        return self.null_log_likelihood, len(self.sample.distinct_rows) if self.spec.trials else self.n
+    def test_without(self, coefficients: list[int], smaller: Reduced) -> Test:
+        """By the rise in deviance; a survey has no likelihood, and gets Wald's test under its design."""
+        if self.dependence.survey:
+            return self.estimates.test(coefficients)
+        return Test(max(smaller.deviance - self.deviance, 0) / self.scale, self.rank - smaller.rank, self.df_inference)
 
     def criteria(self, deviance: float, rank: int) -> dict[str, float]:
-        """Log-likelihood, AIC and BIC of a model for these rows. As in R, a variance counts as a parameter."""
-        if not self.family.has_scale:
-            gain = (self.null_deviance - deviance) / 2
-        else:
-            gain = self.n / 2 * np.log(self.null_deviance / deviance) if deviance > 0 else np.nan
-        return self._criteria(self._likelihood_base[0] + gain, rank + self.family.extra_parameters)
-
-    def _criteria(self, log_likelihood: float, size: int) -> dict[str, float]:
-        bic = np.log(self._likelihood_base[1]) * size - 2 * log_likelihood
-        return {"log_likelihood": log_likelihood, "aic": 2 * size - 2 * log_likelihood, "bic": bic}
+        """Log-likelihood, AIC and BIC of a model for these rows. As in R, a dispersion counts as a parameter."""
+        height, size = self.ml_fit.log_likelihood_at(deviance), rank + self.family.extra_parameters
+        return {"log_likelihood": height, "aic": 2 * size - 2 * height, "bic": np.log(self.n) * size - 2 * height}
 
     @property
     def size(self) -> int:
         """The number of parameters that AIC counts."""
-        return self.rank + self.family.extra_parameters + ("zero_share" in self.estimates.details)
+        return self.rank + self.family.extra_parameters
 
     @cached_property
-    def statistics(self) -> dict[str, Any]:
-        df, details = (self.n - self.constants, self.n - self.rank), self.estimates.details
-        criteria = self.criteria(0.0 if self.is_exact else self.deviance, self.rank)
-        own = self.whole.family.parameters()
-        if "zero_share" in details:
-            criteria = self._criteria(details["log_likelihood"], self.size)
-            own = {"zero_share": details["zero_share"]} | (
-                {"theta": 1 / details["alpha"] if details["alpha"] else np.inf} if own else {}
-            )
+    def statistics(self) -> dict[str, float]:
         # With weights, the sums of squares are weighted, and the shares of variance follow from them.
         return {
-            **criteria,
+            **self.criteria(0.0 if self.is_exact else self.deviance, self.rank),
             "deviance": self.deviance,
             "null_deviance": self.null_deviance,
             "df_model": self.parameters,
-            "df_residual": df[1],
-            **({"sigma": np.sqrt(self.fit.scale)} if self.family.has_scale else {}),
-            **own,
-            **self.family.r_squared(self.outcome.y, self.ml_mean, self.deviance, self.null_deviance, df),
+            "df_residual": self.n - self.rank,
+            **self.family.parameters(self.fit.scale),
+            **self.family.r_squared(self.explained),
         }
+
+    def prediction_interval(
+        self, fit: Fitted, eta: Array, variance: Array, level: float, precision: Array | None
+    ) -> Array | None:
+        """From `fit`, which is this model's or that of a fold."""
+        if not self.method.estimator.knows_spread:
+            return None
+        return fit.prediction_interval(eta, variance, level, precision, Fault.SHAPE in self.robust_to)
+
+
+Model = ModelOf[Fitted]
+WorkingModel = ModelOf[Fit]

@@ -6,14 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
+from diagnostics.data.table import is_labels
+from diagnostics.data.weights import in_proportion
 from diagnostics.design.expressions import Labels
 from diagnostics.design.formula import Factor
 from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.fitting.estimates import Estimates
 from diagnostics.model.core import Model
-from diagnostics.model.estimates import Estimates
-from diagnostics.table import is_labels
-from diagnostics.wording import label
+from diagnostics.numerics.arrays import Array
+from diagnostics.text.wording import label
 
 # Curves are averaged over at most this many rows; average marginal effects use all.
 CURVE_ROWS, CURVE_POINTS = 500, 17
@@ -24,16 +25,6 @@ def require_finite(model: Model) -> None:
         raise DiagnosticsError(
             "Some estimates are infinite, so the model cannot predict. Apply the remedy for separation first."
         )
-
-
-def mean_and_slopes(model: Model, eta: Array) -> tuple[Array, Array]:
-    """The expected outcome, rows by outputs, and its derivative in each linear predictor: rows, outputs, predictors."""
-    rows, mean = len(eta), model.family.mean
-    if model.family.has_scale:
-        return eta[:, None], np.ones((rows, 1, 1))
-    steps = 1e-5 * np.eye(eta.shape[1]) if eta.ndim > 1 else np.array([1e-5])
-    slopes = [(mean(eta + step) - mean(eta - step)).reshape(rows, -1) / 2e-5 for step in steps]
-    return mean(eta).reshape(rows, -1), np.array([slope.T for slope in slopes]).T
 
 
 def outputs(model: Model) -> tuple[str, ...]:
@@ -62,8 +53,10 @@ class _Average:
 class _Rows:
     """Rows whose mean prediction is wanted with one variable changed. Only the columns that use it are rebuilt."""
 
-    def __init__(self, model: Model, chosen: Array | slice = slice(None)) -> None:
+    def __init__(self, model: Model, chosen: Array | slice = slice(None), shares_alike: bool = False) -> None:
         self.model, self.frame, self.x = model, model.sample.frame.iloc[chosen], model.design.x[chosen]
+        mass = np.ones(len(self.x)) if model.weights.mass is None or shares_alike else model.weights.mass[chosen]
+        self.shares = mass / mass.sum()
         self.values = model.design.encoding.values(self.frame)
         self.eta = model.layout.predictors(self.x, model.estimates.estimate)
 
@@ -89,7 +82,7 @@ class _Rows:
         factors = [factor for product in products for factor in product if name in factor.variables]
         part, slopes_of_part = layout.part(columns), model.estimates.estimate[layout.of_columns(columns)]
         others = self.eta - part.predictors(self.x[:, columns], slopes_of_part)
-        shares = np.broadcast_to(weights / len(narrow), len(narrow))
+        shares = weights * self.shares
         for value in settings:
             frame = narrow.assign(
                 **{name: pd.Series(value, index=kind.index, dtype=kind.dtype if is_labels(kind) else None)}
@@ -102,7 +95,7 @@ class _Rows:
             new = np.where(np.isfinite(new) & (not unseen), new, np.nan)
             offset = model.formula.offset and np.asarray(encoding.unchecked(model.formula.offset, frame))
             eta = others + part.predictors(new, slopes_of_part)
-            mean, slopes = mean_and_slopes(model, eta if offset is None else eta + offset)
+            mean, slopes = model.family.mean_and_slopes(eta if offset is None else (eta.T + offset).T)
             weighted = (slopes * shares[:, None, None]).reshape(len(frame), -1).T
             totals = weighted @ self.x
             totals[:, columns] = weighted @ new if len(new) > 1 else weighted.sum(axis=1, keepdims=True) * new
@@ -171,7 +164,7 @@ def _changes(every: _Rows, name: str) -> Iterator[tuple[str, _Average]]:
                     name, [every.frame[name].to_numpy()], held=held | {step: Labels(codes, held[step].levels)}
                 )
             )
-            for codes in np.indices((2, model.n))[0]
+            for codes in np.indices((2, model.rows))[0]
         )
         yield f"{step.code}, true against false", high.minus(low)
 
@@ -205,18 +198,18 @@ def effect_curve(model: Model, name: str) -> pd.DataFrame:
     require_finite(model)
     if name not in variables(model):
         raise unknown("predictor", name, variables(model))
-    some = _Rows(model, model.whole.canonical_order[:: max(1, model.n // CURVE_ROWS)])
+    order, mass = model.ml_fit.canonical_order, model.weights.mass
+    if mass is None or model.rows < 2 * CURVE_ROWS:
+        some = _Rows(model, order[:: max(1, model.rows // CURVE_ROWS)])
+    else:
+        some = _Rows(model, in_proportion(mass, order, 2 * CURVE_ROWS), shares_alike=True)
     settings = _settings(model, name)
     span = model.sample.frame[name].quantile([0.01, 0.99]).tolist() if settings is None else [0, 1]
     grid = settings or np.linspace(span[0], span[1], CURVE_POINTS).tolist()
     parts: list[tuple[object, ...]] = []
     for value, average in zip(grid, some.averages(name, grid), strict=True):
         found = average.estimates(model)
-        ends = np.clip(
-            [found.conf_low, found.conf_high],
-            -np.inf if model.family.has_scale else 0,
-            1 if model.outcome.labels else np.inf,
-        )
+        ends = np.clip([found.conf_low, found.conf_high], *model.family.link.limits)
         parts += zip(
             [label(value) if settings else value] * len(found.estimate),
             outputs(model),

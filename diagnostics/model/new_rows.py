@@ -8,23 +8,25 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
+from diagnostics.data.table import Table, is_labels
 from diagnostics.design.expressions import Labels, column_value, same_number
 from diagnostics.design.matrix import Design
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model.core import Model
-from diagnostics.model.weighting import expanded
+from diagnostics.model.sample import outcome_in
+from diagnostics.numerics.arrays import Array
 from diagnostics.reading import EVERY_ROW, load, options_for_new_rows
 from diagnostics.reading.rereading import reread, written_labels
-from diagnostics.table import Table, is_labels
-from diagnostics.wording import label, listing, quoted, rows_named
+from diagnostics.text.wording import label, listing, quoted, rows_named
 
 
 def new_table(model: Model, data: Any, with_outcome: bool = False) -> pd.DataFrame:
     """The columns of `data` that the model needs, as the same kinds as in the fitted data."""
     old, table = model.sample.table, _loaded(model, data, with_outcome)
     roles = [*model.formula.offset_variables, *model.formula.response.variables * with_outcome]
-    roles += [model.spec.weights] if model.spec.weights and model.spec.weights in table.frame else []
+    spec = model.spec
+    roles += filter(None, (spec.frequencies, spec.trials) if with_outcome else ())
+    roles += [name for name in (spec.weights, with_outcome and spec.sampling_weights) if name and name in table.frame]
     names = [column for variable in (*model.formula.predictors, *roles) for column in old.columns_behind(variable)]
     for name in names:
         if name in old.inherited.needs and name not in table.frame:
@@ -50,9 +52,6 @@ def new_table(model: Model, data: Any, with_outcome: bool = False) -> pd.DataFra
                     f"The column {quoted(name)} held numbers in the fitted data, and holds text here."
                 ) from None
         columns[name] = values.array
-    if counts := with_outcome and (model.spec.frequencies or model.spec.trials):
-        frame = pd.DataFrame(columns | {counts: table.column(counts).array}, index=table.frame.index)
-        return expanded(Table(frame), model.spec, model.formula.response, tuple(frame)).frame[list(columns)]
     return pd.DataFrame(columns, index=table.frame.index)
 
 
@@ -105,7 +104,7 @@ def new_design(model: Model, design: Design, frame: pd.DataFrame) -> Array:
 
 
 def new_outcome(model: Model, frame: pd.DataFrame) -> Array:
-    y = model.outcome.encode(model.design.encoding.value(model.formula.response, frame))
+    y = model.outcome.encode(outcome_in(frame, model.design.encoding, model.spec))
     if np.isnan(y).any():
         _refuse_unseen(
             frame, model.formula.response.variables[0], Labels(np.where(np.isnan(y), -1, 0), model.outcome.labels)

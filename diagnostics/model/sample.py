@@ -7,17 +7,18 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
+from diagnostics.data.table import Table
+from diagnostics.design.encoding import Encoding
+from diagnostics.design.expressions import Value
 from diagnostics.design.formula import Factor, Formula, parse
 from diagnostics.design.screening import screen
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families import FAMILIES
-from diagnostics.inherited import AS_FITTED, Errors
-from diagnostics.model.weighting import expanded, numbers_in
+from diagnostics.model.weighting import WEIGHT_ROLES, numbers_in, require_compatible
+from diagnostics.numerics.arrays import Array
 from diagnostics.reading.rereading import reread
-from diagnostics.spec import COLUMN_LISTS, Spec
-from diagnostics.table import Table
-from diagnostics.wording import listing, quoted, rows_named
+from diagnostics.spec import AS_FITTED, COLUMN_LISTS, Spec
+from diagnostics.text.wording import listing, quoted, rows_named
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +31,7 @@ class Sample:
     missing: dict[str, Array]
     """For each used column with missing values, a mask of the table's rows that lack it."""
     set_aside: Array
-    """A mask of the rows that the user asked to leave out."""
+    """A mask of the rows that the user asked to leave out, or that have a weight of 0."""
     used: Array
 
     @cached_property
@@ -45,53 +46,64 @@ class Sample:
     @cached_property
     def positions(self) -> Array:
         """For each row of the fit, its position in the data as they were read."""
-        return np.flatnonzero(self.used) if self.table.origin is None else self.table.origin[self.used]
-
-    @cached_property
-    def distinct_rows(self) -> Array:
-        """The first row of the fit for each of the user's rows."""
-        return np.flatnonzero(np.r_[True, np.diff(self.positions) > 0])
+        return np.flatnonzero(self.used)
 
     def labels(self, rows: Array | Sequence[int]) -> list[object]:
         """The user's names for rows of the fit."""
-        chosen = np.asarray(rows, dtype=int)
-        once = np.sort(np.unique(self.positions[chosen], return_index=True)[1])
-        return self.frame.index[chosen[once]].tolist()
+        return self.frame.index[np.asarray(rows, dtype=int)].tolist()
 
 
 def choose_sample(table: Table, spec: Spec) -> Sample:
     if len(table.frame) == 0:
         raise DiagnosticsError("The data have no rows.")
+    require_compatible(spec)
     formula, excluded = _choose_formula(table, spec)
     table = as_the_model_reads(table, formula, spec)
-    crossed = filter(None, [errors_of(table, spec).crossed])
+    crossed = filter(None, [crossed_column(table, spec)])
     names = (*formula.variables, *spec.roles, *crossed)
     columns = tuple(dict.fromkeys(column for name in names for column in table.columns_behind(name)))
     set_aside = _set_aside(table, spec, columns)
-    table = expanded(table, spec, formula.response, columns)
-    set_aside = set_aside if table.origin is None else set_aside[table.origin]
     masks = ((name, table.column(name).array.isna()) for name in columns)
     missing = {name: lacking for name, mask in masks if mask.any() and (lacking := mask & ~set_aside).any()}
     used = ~np.logical_or.reduce([set_aside, *missing.values()])
     if not used.any():
         worst = sorted(missing, key=lambda name: -missing[name].sum())
-        gaps = listing(f"{quoted(name)} lacks {missing[name].sum():,}" for name in worst) or "all were dropped"
+        gaps = (
+            listing(f"{quoted(name)} lacks {missing[name].sum():,}" for name in worst)
+            or "all were dropped, or have a weight of 0"
+        )
         raise DiagnosticsError(f"None of the {len(used):,} rows is complete: {gaps}.")
     return Sample(table, formula, excluded, columns, missing, set_aside, used)
 
 
-def errors_of(table: Table, spec: Spec) -> Errors:
-    if spec.covariance != AS_FITTED:
-        return Errors(spec.covariance)
-    if table.inherited.errors is None:
-        raise DiagnosticsError(f"covariance={quoted(AS_FITTED)} needs a statsmodels fit with errors of its own.")
-    return table.inherited.errors
+def crossed_column(table: Table, spec: Spec) -> str | None:
+    """The second kind of cluster that a fitted model's errors have."""
+    errors = table.inherited.errors
+    return errors.crossed if errors and spec.covariance == AS_FITTED else None
+
+
+def outcome_in(frame: pd.DataFrame, encoding: Encoding, spec: Spec) -> Value:
+    """With trials, the share that succeed."""
+    response = encoding.formula.response
+    if not spec.trials:
+        return encoding.value(response, frame)
+    if not response.is_column:
+        raise DiagnosticsError("With `trials`, the outcome is the column that counts the successes.")
+    successes, trials = (
+        numbers_in(frame[response.name], "successes", True),
+        numbers_in(frame[spec.trials], "trials", True),
+    )
+    if (over := successes > trials).any():
+        raise DiagnosticsError(
+            f"{quoted(response.name)} exceeds {quoted(spec.trials)} in {rows_named(frame.index[over])}."
+        )
+    return successes / trials
 
 
 def as_the_model_reads(table: Table, formula: Formula, spec: Spec) -> Table:
     """Codes keep their text unless the model also computes with them, and labelled scales give their numbers."""
     computed = formula.used_as("smooth", "step")
-    labels = {*spec.categorical, *filter(None, [spec.cluster]), *formula.used_as("labels")}
+    labels = {*spec.categorical, *filter(None, [spec.cluster, spec.strata]), *formula.used_as("labels")}
     labels -= computed | (formula.used_as("plain") - set(spec.categorical)) - set(table.doubts)
     if both := set(spec.numeric) & set(spec.categorical):
         raise DiagnosticsError(f"{listing(map(quoted, sorted(both)))} cannot be both `numeric` and `categorical`.")
@@ -114,8 +126,9 @@ def dropped_by_label(table: Table, spec: Spec) -> Array:
 def _set_aside(table: Table, spec: Spec, columns: tuple[str, ...]) -> Array:
     mask = dropped_by_label(table, spec)
     mask[list(spec.drop_positions)] = True
-    if spec.weights:
-        mask |= numbers_in(table, spec.weights, "weights", whole=False) == 0
+    for role, whole in WEIGHT_ROLES.items():
+        if name := getattr(spec, role):
+            mask |= numbers_in(table.column(name), role.replace("_", " "), whole) == 0
     if spec.repeated_rows == "drop":
         mask |= table.frame.duplicated(list(columns)).to_numpy()
     return mask
@@ -133,7 +146,9 @@ def _choose_formula(table: Table, spec: Spec) -> tuple[Formula, dict[str, str]]:
     excluded = dict.fromkeys(spec.exclude, "left out on request")
 
     def usable(response: Sequence[str]) -> list[str]:
-        excluded.update({name: f"gives the {role}" for name, role in roles.items() if name not in response})
+        excluded.update(
+            {name: f"gives the {role.replace('_', ' ')}" for name, role in roles.items() if name not in response}
+        )
         candidates = [name for name in table.frame.columns if name not in response and name not in excluded]
         excluded.update(screen(table, candidates, (*spec.categorical, *spec.numeric)))
         return [name for name in candidates if name not in excluded]

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
-from diagnostics.threads import quietly
+from diagnostics.numerics.arrays import Array
+from diagnostics.runtime.threads import quietly
 
 
 def rows_at(data: Any, positions: Array) -> Any:

@@ -1,67 +1,77 @@
-"""Frequencies and trials. Each row becomes as many rows as it stands for, so every result is that of the long table."""
+"""The weights and the design that a specification's columns give to some rows."""
 
 from dataclasses import replace
 
 import numpy as np
-from scipy import special
+import pandas as pd
 
-from diagnostics import limits
-from diagnostics.arrays import Array
-from diagnostics.design.formula import Factor
+from diagnostics.data.weights import Weights
+from diagnostics.design.dependence import Dependence
+from diagnostics.design.survey import Survey
 from diagnostics.errors import DiagnosticsError
+from diagnostics.numerics.arrays import Array
 from diagnostics.spec import Spec
-from diagnostics.table import Table
-from diagnostics.wording import quoted, rows_named
+from diagnostics.text.wording import quoted, rows_named
+
+# Each keyword that names a column of weights, and whether it must hold whole numbers.
+WEIGHT_ROLES = {"frequencies": True, "trials": True, "weights": False, "sampling_weights": False}
+MOST_CASES = 2.0**53
 
 
-def numbers_in(table: Table, name: str, role: str, whole: bool) -> Array:
-    column = table.column(name)
+def numbers_in(column: pd.Series, role: str, whole: bool) -> Array:
     values = column.to_numpy(dtype=float) if column.dtype.kind in "iuf" else np.full(len(column), -1.0)
     with np.errstate(invalid="ignore"):
         bad = (values < 0) | np.isinf(values) | (whole & (values % 1 > 0))
     if bad.any():
         kind = "whole numbers" if whole else "numbers"
         raise DiagnosticsError(
-            f"As {role}, {quoted(name)} must hold {kind} from 0 up, unlike {rows_named(column.index[bad])}."
+            f"As {role}, {quoted(column.name)} must hold {kind} from 0 up, unlike {rows_named(column.index[bad])}."
         )
+    if whole and np.nansum(values) > MOST_CASES:
+        raise DiagnosticsError(f"As {role}, {quoted(column.name)} adds up to more than can be counted exactly.")
     return values
 
 
-def expanded(table: Table, spec: Spec, response: Factor, columns: tuple[str, ...]) -> Table:
-    if not spec.frequencies and not spec.trials:
-        return table
+def require_compatible(spec: Spec) -> None:
     if spec.frequencies and spec.trials:
         raise DiagnosticsError("Give `frequencies` or `trials`, not both.")
-    name = str(spec.frequencies or spec.trials)
-    counts = numbers_in(table, name, "frequencies" if spec.frequencies else "trials", whole=True)
-    # A row whose count is missing stays, to be counted among the incomplete ones.
-    repeats = np.where(np.isnan(counts), 1, counts)
-    advice = f"Each row is repeated as often as {quoted(name)} says; use a sample, or a model of counts."
-    limits.require_within(
-        repeats.sum() * len(columns), limits.EXPANDED_CELLS, "The table, written out,", "cells", advice
-    )
-    origin = np.repeat(np.arange(len(counts)), repeats.astype(int))
-    if len(origin) == 0:
-        raise DiagnosticsError(f"{quoted(name)} is 0 in every row.")
-    frame = table.frame[list(columns)].iloc[origin]
-    if spec.trials:
-        if not response.is_column:
-            raise DiagnosticsError("With `trials`, the outcome is the column that counts the successes.")
-        successes = numbers_in(table, response.name, "successes", whole=True)
-        if (over := successes > counts).any():
-            raise DiagnosticsError(
-                f"{quoted(response.name)} exceeds {quoted(name)} in {rows_named(table.frame.index[over])}."
-            )
-        trial = np.arange(len(origin)) - np.searchsorted(origin, origin)
-        frame = frame.assign(
-            **{response.name: np.where(np.isnan(successes[origin]), np.nan, trial < successes[origin])}
+    if spec.frequencies and spec.is_survey:
+        raise DiagnosticsError(
+            "A survey's design needs a row for each respondent, so it does not go with `frequencies`."
         )
-    return replace(table, frame=frame, written={}, source=table.as_read, origin=origin)
+    if spec.weight_cap is not None and not (spec.sampling_weights and spec.weight_cap > 1):
+        raise DiagnosticsError("`weight_cap` is a multiple of the mean of `sampling_weights`, and must be above 1.")
 
 
-def log_arrangements(origin: Array, y: Array) -> float:
-    """What the likelihood of counts of successes has over that of the single trials."""
-    trials, successes = np.bincount(origin), np.bincount(origin, y)
-    return float(
-        np.sum(special.gammaln(trials + 1) - special.gammaln(successes + 1) - special.gammaln(trials - successes + 1))
+def _capped(weights: Array, multiple: float) -> Array:
+    """So that none exceeds this multiple of the mean that they then have."""
+    ordered = np.sort(weights)[::-1]
+    capped = np.arange(int(np.ceil(len(weights) / multiple)))
+    # With the k largest at the cap, the cap follows from the sum of the others.
+    caps = np.cumsum(ordered[::-1])[::-1][capped] / (len(weights) / multiple - capped)
+    return np.minimum(weights, caps[np.argmax(caps >= ordered[capped])])
+
+
+def weights_in(frame: pd.DataFrame, spec: Spec) -> Weights:
+    """Of complete rows. New rows may lack a column of weights."""
+    cases, trials, precision, sampling = (
+        numbers_in(frame[name], role.replace("_", " "), whole) if (name := getattr(spec, role)) in frame else None
+        for role, whole in WEIGHT_ROLES.items()
     )
+    if sampling is not None:
+        sampling = sampling if spec.weight_cap is None else _capped(sampling, spec.weight_cap)
+        sampling = sampling / sampling.mean()
+    return Weights(cases, trials, precision, sampling)
+
+
+def dependence_in(frame: pd.DataFrame, rows: Array, spec: Spec, crossed: str | None) -> Dependence:
+    """`frame` is the whole table, since a survey's design includes the rows that the model leaves out."""
+    cluster, order, second = (frame[name].iloc[rows] if name else None for name in (spec.cluster, spec.order, crossed))
+    dependence = replace(Dependence.of(cluster, order), crossed=Dependence.of(second, None).cluster)
+    if not spec.is_survey:
+        return dependence
+    known = frame[list(filter(None, (spec.sampling_weights, spec.cluster, spec.strata)))].notna().all(axis=1).to_numpy()
+    clusters, strata = (frame[name][known] if name else None for name in (spec.cluster, spec.strata))
+    survey = Survey.of(int(known.sum()), clusters, strata).take(np.cumsum(known)[rows] - 1)
+    nested = None if cluster is None else np.unique(survey.units, return_inverse=True)[1]
+    return replace(dependence, cluster=nested, survey=survey)

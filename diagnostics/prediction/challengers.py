@@ -10,20 +10,23 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics import tails
-from diagnostics.arrays import Array
+from diagnostics.data.weights import in_proportion
 from diagnostics.design.axes import Axis
-from diagnostics.display import Displayed
 from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.families import FAMILIES
+from diagnostics.fitting.resampling import Subset
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
 from diagnostics.prediction import learners, metrics
-from diagnostics.prediction.contenders import Contender, contenders
-from diagnostics.prediction.performance import Outcomes, Prediction, main_loss
-from diagnostics.prediction.rows import Learner, Rows
+from diagnostics.prediction.learners import Contender
+from diagnostics.prediction.outcomes import Outcomes, main_loss, tested_on
+from diagnostics.prediction.performance import Prediction
+from diagnostics.prediction.rows import Learner, Predictions, Rows
 from diagnostics.prediction.sentences import LOSS_NAMES, REGRESSION
-from diagnostics.prediction.validation import tested_on
-from diagnostics.processes import here_only, shared_out
-from diagnostics.threads import cores, one_blas_thread, one_openmp_thread, quietly
-from diagnostics.wording import fixed, number, percent, quoted
+from diagnostics.runtime.processes import here_only, shared_out
+from diagnostics.runtime.threads import cores, one_blas_thread, one_openmp_thread, quietly
+from diagnostics.text.display import Displayed
+from diagnostics.text.wording import fixed, number, percent, quoted
 
 # A gain counts when it is beyond chance, allowing for the number of challengers, and this share of the loss.
 USEFUL_GAIN = 0.02
@@ -45,13 +48,15 @@ Tried = tuple[Outcomes, Any] | DiagnosticsError
 
 
 def _tried(contender: Contender, base: Prediction, features: Array, fold: int) -> Tried:
-    rows, fitted, pairs = base._rows, list[Any](), base._splits.pairs
+    rows, fitted, pairs = base.rows, list[Any](), base.splits.pairs
     if contender.estimator is None:
-        learner = learners.regression(
-            replace(rows, problem=replace(rows.problem, spec=replace(rows.problem.spec, **contender.changes)))
-        )
+        spec = replace(rows.problem.spec, estimator=contender.penalty, select=None, class_weight=None)
+        family = FAMILIES[rows.problem.family.name].configured(spec)
+        learner = learners.regression(replace(rows, problem=replace(rows.problem, spec=spec, family=family)))
     else:
-        learner = learners.scikit_learn(rows, contender.estimator, lambda _: features, fitted)
+        learner = learners.scikit_learn(
+            rows, contender.estimator, lambda _: features, fitted, most_cases=contender.most_rows
+        )
     try:
         with one_openmp_thread() if contender.is_standard else nullcontext():
             outcomes = tested_on(rows, _on_at_most(learner, contender.most_rows, rows), *pairs[fold])
@@ -61,18 +66,30 @@ def _tried(contender: Contender, base: Prediction, features: Array, fold: int) -
 
 
 def _entry(contender: Contender, base: Prediction, folds: list[tuple[Outcomes, Any]]) -> Entry:
-    largest = max(len(train) for train, _ in base._splits.pairs)
-    notes = [contender.tuning, f"trained on {contender.most_rows:,} rows" if largest > contender.most_rows else ""]
+    weights, most = base.rows.weights, contender.most_rows
+    largest = max(len(train.rows) for train, _ in base.splits.pairs)
+    if contender.estimator is not None and weights.heads is not None:
+        largest, most = (
+            max(int(np.asarray(train.weights(weights).heads).sum()) for train, _ in base.splits.pairs),
+            min(most, learners.MOST_CASES),
+        )
+    notes = [contender.tuning, f"trained on {most:,} rows" if largest > most else ""]
+    if (
+        weights.sampling is not None
+        and contender.estimator is not None
+        and not learners.takes_weights(contender.estimator)
+    ):
+        notes.append("trained without the sampling weights")
     return Entry(Outcomes.joined([outcomes for outcomes, _ in folds]), "; ".join(filter(None, notes)), folds[-1][1])
 
 
 def _on_at_most(learner: Learner, most: int, rows: Rows) -> Learner:
     """Training rows come in an order that spreads an even step over the classes and the range."""
 
-    def thinned(train: Array) -> Array:
+    def thinned(train: Subset) -> Subset:
         return (
-            train[np.argsort(np.argsort(rows.order)[train])][np.linspace(0, len(train) - 1, most).astype(int)]
-            if len(train) > most
+            train.some(in_proportion(None, np.argsort(np.argsort(rows.order)[train.rows]), most))
+            if len(train.rows) > most
             else train
         )
 
@@ -83,30 +100,30 @@ def _on_at_most(learner: Learner, most: int, rows: Rows) -> Learner:
 class Challenge(Displayed):
     """The regression beside other learners."""
 
-    _base: Prediction
-    _entries: dict[str, Entry]
-    _failures: dict[str, str]
+    base: Prediction
+    entries: dict[str, Entry]
+    failures: dict[str, str]
     _features: Array
     _owners: list[str]
-    _feature_names: list[str]
+    feature_names: list[str]
     _free_cores: Callable[[], int]
 
     @property
     def metric(self) -> str:
-        return self._base.main_metric
+        return self.base.main_metric
 
     def _loss(self, outcomes: Outcomes) -> metrics.Metric:
-        return main_loss(self._base._model, outcomes.y, outcomes.predicted)[1]
+        return main_loss(self.base.regression.outcome, outcomes)
 
     @cached_property
     def table(self) -> pd.DataFrame:
         """A row for each learner. `difference` is its loss minus the regression's, so below zero is better."""
-        base, own, rows = self._base, self._loss(self._base._tested), {}
-        for name, entry in {REGRESSION: Entry(base._tested, ""), **self._entries}.items():
+        base, own, rows = self.base, self._loss(self.base.tested), {}
+        for name, entry in {REGRESSION: Entry(base.tested, ""), **self.entries}.items():
             outcomes, loss = entry.outcomes, self._loss(entry.outcomes)
             gap = loss.minus(own)
-            error, df = gap.error(base._groups)
-            low, high = gap.interval(base._groups) if entry.outcomes is not base._tested else (np.nan, np.nan)
+            error, df = gap.error(base.units)
+            low, high = gap.interval(base.units) if entry.outcomes is not base.tested else (np.nan, np.nan)
             rows[name] = {
                 self.metric: loss.estimate,
                 **_second_metric(base, outcomes),
@@ -117,13 +134,13 @@ class Challenge(Displayed):
                 "note": "; ".join(filter(None, [entry.note, self._dependence if name == "naive Bayes" else ""])),
             }
         table = pd.DataFrame.from_dict(rows, orient="index").sort_values(self.metric, kind="stable")
-        failed = pd.DataFrame({"note": pd.Series(self._failures, dtype="str")})
+        failed = pd.DataFrame({"note": pd.Series(self.failures, dtype="str")})
         return (pd.concat([table, failed]) if len(failed) else table).rename_axis("learner")
 
     @property
     def _dependence(self) -> str:
-        y, owners = self._base._rows.y, np.array(self._owners)
-        within = pd.DataFrame(self._features).groupby(y).transform(lambda column: column - column.mean())
+        (own, y, _), owners = self.base.rows.weights.individuals(self.base.rows.y), np.array(self._owners)
+        within = pd.DataFrame(self._features[own]).groupby(y).transform(lambda column: column - column.mean())
         correlations = np.nan_to_num(within.corr().abs().to_numpy()) * (owners[:, None] != owners)
         first, second = np.unravel_index(correlations.argmax(), correlations.shape)
         if correlations[first, second] < DEPENDENT:
@@ -135,7 +152,7 @@ class Challenge(Displayed):
 
     @property
     def best(self) -> str:
-        return min(self._entries, key=lambda name: self.table.at[name, self.metric])
+        return min(self.entries, key=lambda name: self.table.at[name, self.metric])
 
     @property
     def summary(self) -> str:
@@ -145,14 +162,14 @@ class Challenge(Displayed):
             f"{loss} {number(row[self.metric])} against {number(own)}; difference {number(row['difference'], 2)}, "
             f"95% interval {number(row['conf_low'], 2)} to {number(row['conf_high'], 2)}"
         )
-        certain, gain = tails.bonferroni(row["p_value"], len(self._entries)) < 0.05, -row["difference"] / (own or 1)
+        certain, gain = tails.bonferroni(row["p_value"], len(self.entries)) < 0.05, -row["difference"] / (own or 1)
         if certain and gain >= USEFUL_GAIN:
             return (
                 f"Something is gained: {quoted(self.best)} predicts {percent(gain)} better than the "
                 f"regression ({figures})."
             )
         if gain >= USEFUL_GAIN:
-            among = f" for the best of {len(self._entries)}" if len(self._entries) > 1 else ""
+            among = f" for the best of {len(self.entries)}" if len(self.entries) > 1 else ""
             return (
                 f"No gain is certain: {quoted(self.best)} does best, but within what chance allows{among} ({figures})."
             )
@@ -166,13 +183,14 @@ class Challenge(Displayed):
     @one_openmp_thread()
     def importance(self) -> pd.DataFrame:
         """How much each learner's loss on the last fold's test rows rises when one predictor is shuffled."""
-        base, rows = self._base, self._base._rows
-        train, test = base._splits.pairs[-1]
-        test = test[:: max(1, len(test) // IMPORTANCE_ROWS)]
+        base, rows = self.base, self.base.rows
+        train, test = base.splits.pairs[-1]
+        test = test.some(slice(None, None, max(1, len(test.rows) // IMPORTANCE_ROWS)))
         rng, owners = np.random.default_rng(rows.model.spec.seed), np.array(self._owners)
         # Small test sets are shuffled several times over.
-        repeated = np.tile(test, max(1, IMPORTANCE_ROWS // len(test)))
-        donors, classes = rng.permutation(repeated), len(rows.model.outcome.labels)
+        test = test.some(np.tile(np.arange(len(test.rows)), max(1, IMPORTANCE_ROWS // len(test.rows))))
+        repeated, classes, mass = test.rows, len(rows.model.outcome.labels), test.weights(rows.weights).mass
+        donors = rng.permutation(repeated) if mass is None else rng.choice(repeated, len(repeated), p=mass / mass.sum())
         own = learners.for_new_frames(rows, train)
 
         def losses(axis: Axis | None) -> dict[str, float]:
@@ -183,10 +201,13 @@ class Challenge(Displayed):
                 features[:, owners == axis.name] = self._features[np.ix_(donors, owners == axis.name)]
             predicted = {REGRESSION: own(frame)} | {
                 name: learners.predicted_by(entry.last, features, classes)
-                for name, entry in self._entries.items()
+                for name, entry in self.entries.items()
                 if entry.last is not None
             }
-            return {name: main_loss(rows.model, rows.y[repeated], each)[1].estimate for name, each in predicted.items()}
+            return {
+                name: self._loss(Outcomes.of(rows, test, Predictions(each), train)).estimate
+                for name, each in predicted.items()
+            }
 
         axes = [None, *rows.design.axes]
         each = shared_out(losses, axes, "Shuffling predictors", free_cores=self._free_cores)
@@ -199,32 +220,35 @@ class Challenge(Displayed):
     @property
     def neighbours(self) -> pd.DataFrame | None:
         """The loss against k, by cross-validation within the last fold's training rows."""
-        entry = self._entries.get("k nearest neighbours")
+        entry = self.entries.get("k nearest neighbours")
         return None if entry is None else pd.DataFrame({self.metric: entry.last[-1].losses_}).rename_axis("k")
 
     def to_dict(self) -> dict[str, Any]:
         return {"summary": self.summary, "table": self.table, "importance": self.importance}
 
-    def _blocks(self) -> list[str | pd.DataFrame]:
+    def blocks(self) -> list[str | pd.DataFrame]:
         return [self.summary, self.table]
 
 
 def _second_metric(base: Prediction, outcomes: Outcomes) -> dict[str, float]:
-    if base._model.family.is_binary:
-        return {"auc": metrics.ranking(outcomes.y, outcomes.predicted)["auc"].estimate}
-    if base._model.outcome.labels:
-        return {"accuracy": float(np.mean(outcomes.called == outcomes.y))}
-    return {"r2": metrics.for_numbers(outcomes.y, outcomes.predicted)["r2"].estimate}
+    if base.regression.outcome.has_event:
+        return {"auc": metrics.ranking(outcomes.y, outcomes.predicted, outcomes.mass)["auc"].estimate}
+    if base.regression.outcome.labels:
+        return {"accuracy": float(np.average(outcomes.called == outcomes.y, weights=outcomes.mass))}
+    return {"r2": metrics.for_numbers(outcomes.y, outcomes.predicted, outcomes.mass)["r2"].estimate}
 
 
 @one_blas_thread()
 def challenge(base: Prediction, chosen: Any = None) -> Challenge:
-    rows = base._rows
+    # Importing scikit-learn takes a second, which only those who want challengers should wait for.
+    from diagnostics.prediction.contenders import contenders
+
+    rows = base.rows
     if not rows.design.axes or np.isnan(rows.problem.x).any():
         raise DiagnosticsError("Challengers need a model with predictors, on complete rows.")
     features, owners, names = learners.plain_features(rows)
-    standard = contenders(rows, features, min(len(train) for train, _ in base._splits.pairs))
-    wanted, folds = _wanted(standard, chosen), range(len(base._splits.pairs))
+    standard = contenders(rows, features, min(rows.size(train) for train, _ in base.splits.pairs))
+    wanted, folds = _wanted(standard, chosen), range(len(base.splits.pairs))
     tasks = list(product(wanted, folds))
     free_cores = cores if all(contender.is_standard for contender in wanted.values()) else here_only
     with quietly():

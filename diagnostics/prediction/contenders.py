@@ -1,7 +1,5 @@
 """The standard challengers, each with its preprocessing and light tuning."""
 
-import sys
-from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import Any
 
@@ -14,22 +12,14 @@ from sklearn.naive_bayes import GaussianNB
 from sklearn.pipeline import make_pipeline, make_union
 from sklearn.preprocessing import FunctionTransformer, PolynomialFeatures, StandardScaler
 
-from diagnostics.arrays import Array
+from diagnostics.fitting.estimators import ESTIMATORS
+from diagnostics.numerics.arrays import Array
+from diagnostics.prediction.learners import Contender
 from diagnostics.prediction.rows import Rows
 from diagnostics.prediction.tuned import Neighbours, TunedTree
 
 # With more columns than this, a polynomial has squares but no products.
 MOST_COLUMNS_FOR_PRODUCTS = 25
-
-
-@dataclass(frozen=True)
-class Contender:
-    estimator: Any
-    tuning: str = ""
-    most_rows: int = sys.maxsize
-    changes: dict[str, Any] = field(default_factory=dict)
-    """In place of an estimator: the regression itself, with these keywords."""
-    is_standard: bool = True
 
 
 def _boosting(classify: bool, rows: int, seed: int) -> tuple[Any, str]:
@@ -67,7 +57,7 @@ def contenders(rows: Rows, features: Array, training_rows: int) -> dict[str, Con
         100, min_samples_leaf=5 if classify else 3, max_features="sqrt" if classify else 0.5, random_state=seed
     )
     boosted, library = _boosting(classify, training_rows, seed)
-    penalty = "elastic_net" if "elastic_net" in model.family.estimators else "ridge"
+    penalty = "elastic_net" if ESTIMATORS["elastic_net"].suits(model.family) else "ridge"
     expansion = PolynomialFeatures(2, include_bias=False) if products else squares
     standard = {
         "polynomial model": Contender(
@@ -75,9 +65,7 @@ def contenders(rows: Rows, features: Array, training_rows: int) -> dict[str, Con
             f"squares{' and products' if products else ''}, with a tuned ridge penalty",
             10_000,
         ),
-        "penalised model": Contender(
-            None, penalty.replace("_", " "), 50_000, {"estimator": penalty, "covariance": "classical", "select": None}
-        ),
+        "penalised model": Contender(None, penalty.replace("_", " "), 50_000, penalty),
         "decision tree": Contender(TunedTree(one_tree, (2, 3, 4, 6, 9), folds), "depth tuned", 50_000),
         "random forest": Contender(forest, "100 trees", 10_000),
         "k nearest neighbours": Contender(

@@ -1,29 +1,33 @@
 """Learners. All that they learn, from knots to fences to the choice of terms, comes from their training rows."""
 
+import sys
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
+from diagnostics.data.weights import at, in_proportion
 from diagnostics.errors import DiagnosticsError, unknown
-from diagnostics.linalg import rows_of, squared_norms_of_product
-from diagnostics.model.criteria import columns_of
-from diagnostics.model.fit import Fit
-from diagnostics.model.intervals import count_interval, prediction_interval
-from diagnostics.model.joint import JointFit
-from diagnostics.model.selection import search
-from diagnostics.model.solving import Problem, point_estimates
+from diagnostics.fitting.criteria import columns_of
+from diagnostics.fitting.estimators import estimator_for
+from diagnostics.fitting.fitted import Fitted
+from diagnostics.fitting.problem import Problem
+from diagnostics.fitting.resampling import Subset
+from diagnostics.fitting.selection import search
 from diagnostics.model.users_estimator import fitted_clone, rows_at
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import rows_of, squared_norms_of_product
+from diagnostics.numerics.ordered import Ordered
 from diagnostics.prediction.rows import Learner, Predictions, Predictor, Rows
-from diagnostics.threads import quietly
-from diagnostics.wording import label
+from diagnostics.runtime.threads import quietly
+from diagnostics.text.wording import label
 
 IQR_FENCE = 1.5
 SMOOTHING = 1e-3
 LARGEST_PREDICTION = 1e70
+MOST_CASES = 50_000
 
 
 def logistic_regression(penalty: float, **options: Any) -> Any:
@@ -63,15 +67,16 @@ def fold_design(rows: Rows, train: Array) -> Array:
     return fresh.matrix(values, *x.shape) if same else x
 
 
-def within_fences(rows: Rows, train: Array) -> Array:
+def within_fences(rows: Rows, train: Subset) -> Subset:
     """The training rows with no continuous predictor beyond 1.5 interquartile ranges from its quartiles."""
-    keep = np.ones(len(train), dtype=bool)
+    keep = np.ones(len(train.rows), dtype=bool)
     for axis in rows.design.axes:
         if axis.is_continuous and axis.factor and axis.factor.is_column:
-            values = rows.frame[axis.factor.name].to_numpy(dtype=float)[train]
-            low, high = np.nanquantile(values, [0.25, 0.75])
+            values = rows.frame[axis.factor.name].to_numpy(dtype=float)[train.rows]
+            known = ~np.isnan(values)
+            low, high = Ordered.of(values[known], at(train.weights(rows.weights).cases, known)).quantiles([0.25, 0.75])
             keep &= ~((values < low - IQR_FENCE * (high - low)) | (values > high + IQR_FENCE * (high - low)))
-    return train[keep]
+    return train.some(keep)
 
 
 def _selected(problem: Problem) -> Problem:
@@ -79,44 +84,34 @@ def _selected(problem: Problem) -> Problem:
     return problem.only(columns_of(problem, search(problem, problem.spec).terms)) if problem.spec.select else problem
 
 
-def _learnt(rows: Rows, train: Array, fenced: bool) -> tuple[Problem, Fit | JointFit, Array]:
+def _learnt(rows: Rows, train: Subset, fenced: bool) -> tuple[Problem, Fitted, Array]:
     """All rows as this fold encodes them, the fit to its training rows, and its coefficients."""
-    model, whole = rows.model, replace(rows.problem, x=fold_design(rows, train))
-    # Rows are copied several times sooner in the order in which they lie.
-    train = np.sort(within_fences(rows, train) if fenced else train)
-    problem = _selected(whole.take(train))
-    warm = whole.x is model.design.x and not model.separation and not model.parts
-    fit = problem.fit(model.whole.eta[train] if warm else None)
-    return whole, fit, point_estimates(problem, fit)
+    model, every = rows.model, replace(rows.problem, x=fold_design(rows, train.rows))
+    train = (within_fences(rows, train) if fenced else train).in_order()
+    problem, estimator = _selected(every.take(train)), estimator_for(every.spec)
+    warm = every.x is model.design.x and not model.separation
+    fit = estimator.fit(problem, model.ml_fit.eta[train.rows] if warm else None)
+    return every, fit, estimator.coefficients(problem, fit)
 
 
 def regression(rows: Rows, fenced: bool = False) -> Learner:
     """The very model that is reported, refitted."""
-    spec = rows.problem.spec
 
-    def learn(train: Array) -> Predictor:
-        whole, fit, coefficients = _learnt(rows, train, fenced)
+    def learn(train: Subset) -> Predictor:
+        every, fit, coefficients = _learnt(rows, train, fenced)
 
         def predict(test: Array) -> Predictions:
-            x = rows_of(whole.x, test)
-            eta = whole.layout.predictors(x, coefficients, None if whole.offset is None else whole.offset[test])
+            x, kept = rows_of(every.x, test), fit.basis.kept
+            eta = every.layout.predictors(x, coefficients, at(every.offset, test))
             # One mistyped predictor can give a count too large to square.
-            mean = np.clip(whole.family.mean(eta), -LARGEST_PREDICTION, LARGEST_PREDICTION)
-            if (
-                isinstance(fit, JointFit)
-                or fit.family.is_binary
-                or spec.estimator in ("wls", "percentage", "zero_inflated")
-            ):
+            mean = np.clip(every.family.mean(eta), -LARGEST_PREDICTION, LARGEST_PREDICTION)
+            if rows.model.outcome.labels:
                 return Predictions(mean)
             variance = fit.scale * squared_norms_of_product(
-                x if fit.rank == x.shape[1] else x[:, fit.basis.kept], fit.root
+                x if len(kept) == x.shape[1] else x[:, kept], fit.column_root
             )
-            if not fit.family.has_scale:
-                return Predictions(mean, count_interval(fit, eta, variance, 0.95, {}))
-            spread = 1.0 if whole.prior is None else whole.prior[test] ** -0.5
-            return Predictions(
-                mean, prediction_interval(fit, mean, variance, 0.95, spec.covariance == "bootstrap", spread)
-            )
+            precision = at(every.weights.precision, test)
+            return Predictions(mean, rows.model.prediction_interval(fit, eta, variance, 0.95, precision))
 
         return predict
 
@@ -129,8 +124,8 @@ def own(rows: Rows, fenced: bool = False) -> Learner:
         return regression(rows, fenced)
     users, classes = rows.model.learner, rows.model.outcome.labels
 
-    def learn(train: Array) -> Predictor:
-        learnt = users.refitted(within_fences(rows, train) if fenced else train)
+    def learn(train: Subset) -> Predictor:
+        learnt = users.refitted((within_fences(rows, train) if fenced else train).rows)
         places = [classes.index(label(each)) for each in np.asarray(getattr(learnt, "classes_", ())).tolist()]
 
         def predict(test: Array) -> Predictions:
@@ -145,10 +140,11 @@ def own(rows: Rows, fenced: bool = False) -> Learner:
     return learn
 
 
-def for_new_frames(rows: Rows, train: Array) -> Callable[[pd.DataFrame], Array]:
+def for_new_frames(rows: Rows, train: Subset) -> Callable[[pd.DataFrame], Array]:
     """The regression on `train`, as a function of any frame with the model's columns."""
     problem, encoding = _selected(rows.problem.take(train)), rows.design.encoding
-    coefficients = point_estimates(problem, problem.fit())
+    estimator = estimator_for(problem.spec)
+    coefficients = estimator.coefficients(problem, estimator.fit(problem))
 
     def predict(frame: pd.DataFrame) -> Array:
         x = encoding.matrix(encoding.values(frame), len(frame), problem.x.shape[1])
@@ -181,16 +177,22 @@ def plain_features(rows: Rows) -> tuple[Array, list[str], list[str]]:
 
 
 def scikit_learn(
-    rows: Rows, estimator: Any, inputs: Callable[[Array], Any], fitted: list[Any] | None = None, fenced: bool = False
+    rows: Rows,
+    estimator: Any,
+    inputs: Callable[[Array], Any],
+    fitted: list[Any] | None = None,
+    fenced: bool = False,
+    most_cases: int = MOST_CASES,
 ) -> Learner:
     """A scikit-learn estimator on `inputs(train)`, which gives a matrix or frame of all rows."""
     classes = rows.model.outcome.labels
     estimator = _for_codes(estimator, classes)
 
-    def learn(train: Array) -> Predictor:
-        data = inputs(train)
-        train = within_fences(rows, train) if fenced else train
-        learnt = fitted_clone(estimator, rows_at(data, train), rows.y[train].astype(int) if classes else rows.y[train])
+    def learn(train: Subset) -> Predictor:
+        data = inputs(train.rows)
+        positions, y, sampling = _single_cases(rows, within_fences(rows, train) if fenced else train, most_cases)
+        options = {"sample_weight": sampling} if sampling is not None and takes_weights(estimator) else {}
+        learnt = fitted_clone(estimator, rows_at(data, positions), y.astype(int) if classes else y, **options)
         if classes and not hasattr(learnt, "predict_proba"):
             raise DiagnosticsError(
                 f"{type(estimator).__name__} gives no probabilities. Wrap it in CalibratedClassifierCV."
@@ -200,6 +202,25 @@ def scikit_learn(
         return lambda test: Predictions(predicted_by(learnt, rows_at(data, test), len(classes)))
 
     return learn
+
+
+def takes_weights(estimator: Any) -> bool:
+    from sklearn.utils.validation import has_fit_parameter
+
+    return has_fit_parameter(estimator, "sample_weight")
+
+
+def _single_cases(rows: Rows, train: Subset, most: int) -> tuple[Array, Array, Array | None]:
+    """Positions, outcomes and sampling weights. Few learners take frequencies, so they get cases in proportion."""
+    own, y, weights = train.weights(rows.weights).individuals(rows.y[train.rows])
+    if weights.cases is None:
+        return train.rows, y, weights.sampling
+    some = in_proportion(
+        weights.cases,
+        np.argsort(np.argsort(rows.order)[train.rows[own]], kind="stable"),
+        max(min(most, MOST_CASES), len(y)),
+    )
+    return train.rows[own[some]], y[some], at(weights.sampling, some)
 
 
 def _for_codes(estimator: Any, classes: tuple[str, ...]) -> Any:
@@ -228,3 +249,13 @@ def predicted_by(learnt: Any, data: Any, classes: int, places: list[int] | None 
     # A tree can be certain and wrong, which would leave its log loss at the mercy of one row.
     chances = (chances + SMOOTHING) / (1 + classes * SMOOTHING) if chances.min() == 0 else chances
     return chances[:, 1] if classes == 2 else chances
+
+
+@dataclass(frozen=True)
+class Contender:
+    estimator: Any
+    """Of scikit-learn; or None, for the regression itself with a penalty."""
+    tuning: str = ""
+    most_rows: int = sys.maxsize
+    penalty: str = ""
+    is_standard: bool = True

@@ -6,16 +6,16 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from diagnostics import tails
-from diagnostics.arrays import Array
+from diagnostics.data.table import is_labels
 from diagnostics.errors import DiagnosticsError
-from diagnostics.linalg import row_norms, row_norms_squared
 from diagnostics.model import effects
 from diagnostics.model.core import Model
-from diagnostics.model.intervals import count_interval, prediction_interval
 from diagnostics.model.new_rows import new_design, new_table
-from diagnostics.table import is_labels
-from diagnostics.threads import one_blas_thread
+from diagnostics.model.weighting import weights_in
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import row_norms, row_norms_squared
+from diagnostics.runtime.threads import one_blas_thread
 
 
 @one_blas_thread()
@@ -50,19 +50,15 @@ def _for_one_predictor(model: Model, frame: pd.DataFrame, x: Array, eta: Array, 
         "conf_low": family.mean(eta - margin),
         "conf_high": family.mean(eta + margin),
     }
-    ends = None
-    if family.has_scale and model.spec.estimator not in ("wls", "percentage"):
-        weights = frame[model.spec.weights].to_numpy(dtype=float) if model.spec.weights in frame else None
-        if weights is not None or not model.spec.weights:
-            spread = 1.0 if weights is None else weights**-0.5
-            ends = prediction_interval(model.fit, eta, error**2, level, model.spec.covariance == "bootstrap", spread)
-    elif not family.has_scale and not family.is_binary:
-        ends = count_interval(model.fit, eta, error**2, level, model.estimates.details)
+    # Without its precision weight, a new row has no known scatter.
+    weights, ends = weights_in(frame[[model.spec.weights] if model.spec.weights in frame else []], model.spec), None
+    if not model.outcome.labels and (weights.precision is not None or not model.spec.weights):
+        ends = model.prediction_interval(model.fit, eta, error**2, level, weights.precision)
     return columns if ends is None else columns | {"prediction_low": ends[:, 0], "prediction_high": ends[:, 1]}
 
 
 def _for_classes(model: Model, frame: pd.DataFrame, x: Array, eta: Array, level: float) -> dict[str, Any]:
-    chances, slopes = effects.mean_and_slopes(model, eta)
+    chances, slopes = model.family.mean_and_slopes(eta)
     columns: dict[str, Any] = {"predicted": np.array(model.outcome.labels)[chances.argmax(axis=1)]}
     for k, name in enumerate(model.outcome.labels):
         chance = np.clip(chances[:, k], 1e-15, 1 - 1e-15)
@@ -78,12 +74,8 @@ def _contributions(model: Model, x: Array, eta: Array) -> dict[str, Array]:
 
     Among several classes, it is the likeliest class's against the reference, or the mean over the boundaries.
     """
-    layout, centred = model.layout, x - model.design.x.mean(axis=0)
-    which: Array = np.ones((len(x), 1))
-    if eta.ndim > 1:
-        shared = layout.loadings[~model.is_intercept].all(axis=1).any() or bool(model.spec.nonproportional)
-        likeliest = np.eye(eta.shape[1] + 1)[model.family.mean(eta).argmax(axis=1), 1:]
-        which = np.full(eta.shape, 1 / eta.shape[1]) if shared else likeliest
+    layout, centred = model.layout, x - np.average(model.design.x, axis=0, weights=model.weights.mass)
+    which = model.family.leading_predictor(eta)
     parts = layout.gradient(centred, which) * np.nan_to_num(model.estimates.estimate)
     return {
         f"contribution: {term.name}": parts[:, layout.of_columns(term.columns)].sum(axis=1)
@@ -93,7 +85,7 @@ def _contributions(model: Model, x: Array, eta: Array) -> dict[str, Array]:
 
 def _extrapolation(model: Model, frame: pd.DataFrame, x: Array) -> Array:
     """For each row, why it lies outside the fitted data, or ''."""
-    reasons, seen, basis = np.full(len(frame), "", dtype=object), model.sample.frame, model.whole.basis
+    reasons, seen, basis = np.full(len(frame), "", dtype=object), model.sample.frame, model.ml_fit.basis
     for name in (
         column for variable in model.formula.predictors for column in model.sample.table.columns_behind(variable)
     ):

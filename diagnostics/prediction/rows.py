@@ -7,13 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
+from diagnostics.data.weights import Weights, at
 from diagnostics.design.dependence import Dependence
 from diagnostics.design.matrix import Design
-from diagnostics.model.building import incomplete_problem, problem_of
+from diagnostics.fitting.problem import Problem
+from diagnostics.fitting.resampling import Subset
+from diagnostics.model.building import incomplete_problem
 from diagnostics.model.core import Model
 from diagnostics.model.new_rows import new_design, new_outcome, new_table
-from diagnostics.model.solving import Problem
+from diagnostics.model.weighting import weights_in
+from diagnostics.numerics.arrays import Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +40,25 @@ class Rows:
     def dependence(self) -> Dependence:
         return self.problem.dependence
 
+    @property
+    def weights(self) -> Weights:
+        return self.problem.weights
+
+    def size(self, subset: Subset) -> int:
+        """In observations."""
+        return subset.weights(self.weights).count(np.ones(len(subset.rows), dtype=bool))
+
+    def varies(self, subset: Subset) -> bool:
+        """Whether there is anything to learn from these rows' outcomes."""
+        y = self.y[subset.rows]
+        return len(y) > 0 and bool(np.ptp(y) > 0 or (self.model.outcome.is_share and 0 < y[0] < 1))
+
     @classmethod
     def of(cls, model: Model) -> "Rows":
         source, sample = model.candidates or model, model.sample
         if source.spec.missing == "drop" or not sample.incomplete.any():
-            problem = replace(problem_of(source), spec=model.spec).with_copies(source.fit)
-            return cls(model, sample.frame, problem, source.whole.canonical_order)
+            problem = replace(source.problem, spec=model.spec).with_copies(source.fit)
+            return cls(model, sample.frame, problem, source.ml_fit.canonical_order)
         problem, positions = incomplete_problem(model)
         order = np.lexsort((*np.nan_to_num(problem.x, nan=np.inf).T, problem.y))
         return cls(model, sample.table.frame.iloc[positions], problem.with_copies(source.fit), order)
@@ -51,16 +67,17 @@ class Rows:
         """These rows, and after them the complete rows of other data."""
         source, old = self.model.candidates or self.model, self.problem
         frame = new_table(source, data, with_outcome=True).dropna()
+        frame = frame[
+            np.ones(len(frame), dtype=bool) if (prior := weights_in(frame, source.spec).prior) is None else prior > 0
+        ]
         x, offset = new_design(source, self.design, frame), self.design.encoding.offset(frame)
-        weights = (
-            frame[source.spec.weights].to_numpy(dtype=float) if source.spec.weights in frame else np.ones(len(frame))
-        )
+        weights = old.weights.followed_by(weights_in(frame, source.spec), len(frame))
         both = replace(
             old,
             x=np.vstack([old.x, x]),
             y=np.r_[old.y, new_outcome(source, frame)],
             offset=None if offset is None else np.r_[old.offset, offset],
-            prior=None if old.prior is None else np.r_[old.prior, weights],
+            weights=weights,
         )
         return replace(self, frame=pd.concat([self.frame[frame.columns], frame]), problem=both)
 
@@ -72,8 +89,11 @@ class Predictions:
     interval: Array | None = None
     """Two columns: the ends of a 95% prediction interval."""
 
+    def take(self, rows: Array) -> "Predictions":
+        return Predictions(self.mean[rows], at(self.interval, rows))
+
 
 Predictor = Callable[[Array], Predictions]
 """Predicts the rows at some positions."""
-Learner = Callable[[Array], Predictor]
-"""Learns from the rows at some positions."""
+Learner = Callable[[Subset], Predictor]
+"""Learns from some of the rows."""

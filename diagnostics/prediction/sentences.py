@@ -3,9 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
+from diagnostics.data.weights import total
 from diagnostics.model.core import Model
-from diagnostics.wording import count, fixed, listing, number, percent, quoted
+from diagnostics.prediction.outcomes import Outcomes
+from diagnostics.text.wording import count, fixed, listing, number, percent, quoted
 
 REGRESSION = "the regression"
 LOSS_NAMES = {"log_loss": "log loss", "rmse": "RMSE"}
@@ -21,9 +22,10 @@ def _with_interval(row: pd.Series) -> str:
     return f"{fixed(row['estimate'])} (95% interval {fixed(row['conf_low'])} to {fixed(row['conf_high'])})"
 
 
-def performance(model: Model, metrics: pd.DataFrame, y: Array, called: Array, threshold: str) -> str:
+def performance(model: Model, metrics: pd.DataFrame, tested: Outcomes, threshold: str) -> str:
+    y, called, mass = tested.y, tested.called, tested.mass
     if len(model.outcome.labels) > 2:
-        accuracy, counts = metrics.loc["accuracy"], np.bincount(y.astype(int))
+        accuracy, counts = metrics.loc["accuracy"], np.bincount(y.astype(int), mass)
         never = [quoted(label) for k, label in enumerate(model.outcome.labels) if k not in called]
         return (
             f"On new rows the model picks the right class for {percent(accuracy['estimate'])}, against "
@@ -32,34 +34,36 @@ def performance(model: Model, metrics: pd.DataFrame, y: Array, called: Array, th
             f"AUC is {_with_interval(metrics.loc['auc'])}, where 0.5 is "
             f"chance.{f' It never picks {listing(never)}.' if never else ''}"
         )
-    if not model.family.is_binary:
+    if not model.outcome.has_event:
         rmse = metrics.loc["rmse"]
         return (
             f"On new rows, predictions of {model.outcome.name} are typically off by {number(rmse['estimate'])} (RMSE), "
             f"against {number(rmse['baseline'])} for always guessing the mean; "
             f"R² is {_with_interval(metrics.loc['r2'])}."
         )
-    accuracy, events, found = metrics.loc["accuracy"], y.sum(), y @ called
+    accuracy, events, found = metrics.loc["accuracy"], round(total(y, mass)), round(total(y * called, mass))
     text = (
         f"On new rows the AUC is {_with_interval(metrics.loc['auc'])}, where 0.5 is chance. At {threshold} the model "
-        f"finds {found:,.0f} of {count(events, 'event')} and raises {count(called.sum() - found, 'false alarm')}."
+        f"finds {found:,.0f} of {count(events, 'event')} and raises "
+        f"{count(round(total(called, mass)) - found, 'false alarm')}"
+        f"{', in weighted counts' * (tested.sampling is not None)}."
     )
-    commoner = quoted(model.outcome.labels[int(y.mean() > 0.5)])
+    commoner = quoted(model.outcome.labels[int(tested.prevalence > 0.5)])
     rates = [percent(accuracy[column], decimals=1) for column in ("estimate", "baseline")]
     if accuracy["conf_low"] <= accuracy["baseline"] + 0.01:
         text += f" Its accuracy of {rates[0]} says little: always answering {commoner} scores {rates[1]}."
     else:
         text += f" Its accuracy is {rates[0]}, against {rates[1]} for always answering {commoner}."
-    if is_imbalanced(y):
+    if is_imbalanced(tested.prevalence):
         text += (
-            f" The classes are imbalanced ({percent(y.mean())} events), "
+            f" The classes are imbalanced ({percent(tested.prevalence)} events), "
             "so choose the threshold by the cost of each error."
         )
     return text
 
 
-def is_imbalanced(y: Array) -> bool:
-    return bool(min(y.mean(), 1 - y.mean()) < IMBALANCED_BELOW)
+def is_imbalanced(prevalence: float) -> bool:
+    return bool(min(prevalence, 1 - prevalence) < IMBALANCED_BELOW)
 
 
 def overfitting(model: Model, metrics: pd.DataFrame) -> str:

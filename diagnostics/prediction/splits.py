@@ -7,12 +7,14 @@ from itertools import pairwise
 
 import numpy as np
 
-from diagnostics.arrays import Array
+from diagnostics.data.weights import at
 from diagnostics.errors import DiagnosticsError
-from diagnostics.model import resampling
+from diagnostics.fitting import resampling
+from diagnostics.fitting.resampling import Fold, Subset, folds_of_cases
+from diagnostics.numerics.arrays import Array
 from diagnostics.prediction.rows import Rows
-from diagnostics.threads import quietly
-from diagnostics.wording import count, percent
+from diagnostics.runtime.threads import quietly
+from diagnostics.text.wording import count, percent
 
 # With this many rows, five folds estimate performance as well as ten.
 MANY_ROWS = 20_000
@@ -20,18 +22,22 @@ MANY_ROWS = 20_000
 
 @dataclass(frozen=True, eq=False)
 class Splits:
-    pairs: list[tuple[Array, Array]]
+    pairs: list[Fold]
     description: str
+
+    @classmethod
+    def of_rows(cls, pairs: list[tuple[Array, Array]], description: str) -> "Splits":
+        return cls([(Subset(train), Subset(test)) for train, test in pairs], description)
 
 
 def _strata(rows: Rows) -> Array | None:
-    return rows.y if rows.model.outcome.labels else None
+    return rows.y if rows.model.outcome.labels and not rows.model.outcome.is_share else None
 
 
 def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
     from sklearn import model_selection
 
-    spec, dependence, n = rows.model.spec, rows.dependence, len(rows.y)
+    spec, dependence, n = rows.model.spec, rows.dependence, rows.size(Subset(rows.order))
     if folds is not None and not 2 <= folds <= n:
         raise DiagnosticsError(f"`folds` must lie between 2 and the number of rows, {n:,}; got {folds}.")
     if dependence.time is not None:
@@ -45,16 +51,19 @@ def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
             )
             for start, end in pairwise(edges)
         ]
-        return Splits(
+        return Splits.of_rows(
             pairs, f"{count(len(pairs), 'fold')} forward in {spec.order}, each predicted from earlier rows only"
         )
     folds = folds or min(10 if n < MANY_ROWS else 5, n)
-    strata, order = _strata(rows), rows.order
+    strata, order, cases = _strata(rows), rows.order, rows.weights.cases
+    if dependence.cluster is None and cases is not None:
+        dealt = folds_of_cases(order, cases, np.full(folds, 1 / folds), np.random.default_rng(seed))
+        return Splits(dealt, f"{len(dealt)}-fold cross-validation of the single cases, shuffled")
     if dependence.cluster is not None:
         folds = min(folds, int(dependence.cluster.max()) + 1)
         few = dependence.cluster.max() < 1000
         kind = model_selection.StratifiedGroupKFold if strata is not None and few else model_selection.GroupKFold
-        groups, how = dependence.cluster[order], f", with each {spec.cluster_name} kept in one fold"
+        groups, how = dependence.cluster[order], f", with each {spec.cluster} kept in one fold"
     elif strata is not None:
         folds = min(folds, max(int(np.bincount(strata.astype(int)).max()), 2))
         kind, groups, how = model_selection.StratifiedKFold, None, ", shuffled and stratified"
@@ -65,7 +74,7 @@ def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
     pairs = [(order[train], order[test]) for train, test in pairs if len(test)]
     if dependence.copies is not None:
         pairs, how = _with_their_copies(rows, pairs), f"{how}, with copies of a row in one fold"
-    return Splits(pairs, f"{len(pairs)}-fold cross-validation{how}")
+    return Splits.of_rows(pairs, f"{len(pairs)}-fold cross-validation{how}")
 
 
 def _with_their_copies(rows: Rows, pairs: list[tuple[Array, Array]]) -> list[tuple[Array, Array]]:
@@ -85,6 +94,10 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
     if not 0 < test_size < 1:
         raise DiagnosticsError(f"`test_size` is a share between 0 and 1, not {test_size}.")
     spec, dependence, everything = rows.model.spec, rows.dependence, np.arange(len(rows.y))
+    if dependence.blocks is None and (cases := rows.weights.cases) is not None:
+        fold = folds_of_cases(rows.order, cases, np.array([test_size, 1 - test_size]), np.random.default_rng(seed))[0]
+        held = rows.size(fold[1])
+        return Splits([fold], f"a hold-out of {count(held, 'case')} ({percent(held / cases.sum())})")
     try:
         if dependence.time is not None:
             later = dependence.time > np.quantile(dependence.time, 1 - test_size, method="lower")
@@ -93,7 +106,7 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
             splitter = model_selection.GroupShuffleSplit(1, test_size=test_size, random_state=seed)
             (train, test), how = (
                 next(splitter.split(everything, groups=dependence.cluster)),
-                f", whole in {spec.cluster_name}",
+                f", whole in {spec.cluster}",
             )
         else:
             strata = _strata(rows) if stratify else None
@@ -105,17 +118,24 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
                 [(train, test)], how = _with_their_copies(rows, [(train, test)]), f"{how}, with copies kept together"
     except ValueError as error:
         raise DiagnosticsError(f"The rows cannot be split: {error}") from None
-    return Splits(
+    return Splits.of_rows(
         [(train, test)], f"a hold-out of {count(len(test), 'row')} ({percent(len(test) / len(everything))}){how}"
     )
 
 
-def resamples(rows: Rows, wanted: int, seed: int) -> list[Callable[[], Array]]:
-    """Each gives the positions in one bootstrap sample of rows, or of clusters."""
-    together = rows.dependence.copies if rows.dependence.cluster is None else rows.dependence.cluster
-    units = np.argsort(rows.order) if together is None else together
+def resamples(rows: Rows, wanted: int, seed: int) -> list[Callable[[], Subset]]:
+    """Each gives one bootstrap sample of rows, of their cases, or of clusters."""
+    together, order = rows.dependence.copies if rows.dependence.cluster is None else rows.dependence.cluster, rows.order
+    cases = at(rows.weights.cases, order)
+    draw = (
+        resampling.of_rows(np.arange(len(order)), cases)
+        if together is None
+        else resampling.of_units(together[order], cases)
+    )
 
-    def positions(resample: resampling.Resample) -> Array:
-        return np.repeat(rows.order, resample.counts())
+    def drawn(resample: resampling.Resample) -> Subset:
+        return (
+            Subset(np.repeat(order, resample.counts())) if cases is None else Subset.holding(order, resample.counts())
+        )
 
-    return [partial(positions, each) for each in resampling.resamples(units[rows.order], wanted, seed)]
+    return [partial(drawn, each) for each in resampling.resamples(draw, wanted, seed)]

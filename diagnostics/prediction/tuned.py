@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, clone, is_classifier
 from sklearn.neighbors import NearestNeighbors
 
-from diagnostics.arrays import Array
+from diagnostics.numerics.arrays import Array
 
 
 class Neighbours(BaseEstimator):

@@ -2,19 +2,21 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.fitting.resampling import Fold, Subset
 from diagnostics.model.core import Model
-from diagnostics.prediction import curves, learners, splits
-from diagnostics.prediction.performance import Outcomes, Prediction, measure
-from diagnostics.prediction.rows import Learner, Predictor, Rows
-from diagnostics.processes import here_only, shared_out
-from diagnostics.threads import cores, one_blas_thread
-from diagnostics.wording import count, fixed
+from diagnostics.prediction import learners, splits
+from diagnostics.prediction.outcomes import Outcomes, learnt, measure
+from diagnostics.prediction.performance import Prediction
+from diagnostics.prediction.rows import Learner, Rows
+from diagnostics.runtime.processes import here_only, shared_out
+from diagnostics.runtime.threads import cores, one_blas_thread
+from diagnostics.text.wording import count, fixed
 
 METHODS = ("cv", "holdout", "test", "bootstrap")
 # Training figures need no more rows than this to be steady.
@@ -63,7 +65,7 @@ class Options:
 def validate(model: Model, method: str = "cv", **given: Any) -> Prediction:
     options = Options.of(**given)
     method = "test" if options.test is not None else method
-    if not model.family.is_binary and (options.costs or options.threshold != 0.5):
+    if not model.outcome.has_event and (options.costs or options.threshold != 0.5):
         raise DiagnosticsError("`threshold` and `costs` need an outcome with two classes.")
     if method not in METHODS:
         raise unknown("validation method", method, METHODS)
@@ -74,11 +76,11 @@ def validate(model: Model, method: str = "cv", **given: Any) -> Prediction:
             raise DiagnosticsError("Give the test data as `test`.")
         rows = rows.followed_by(options.test)
         test = np.arange(len(everything), len(rows.y))
-        scheme = splits.Splits([(everything, test)], f"a separate test set of {count(len(test), 'row')}")
+        scheme = splits.Splits.of_rows([(everything, test)], f"a separate test set of {count(len(test), 'row')}")
     elif method == "holdout":
         scheme = splits.hold_out(rows, options.test_size, seed, options.stratify)
     elif method == "bootstrap":
-        scheme = splits.Splits(
+        scheme = splits.Splits.of_rows(
             [(everything, everything)], f"bootstrap optimism correction ({options.resamples:,} resamples)"
         )
     else:
@@ -86,9 +88,17 @@ def validate(model: Model, method: str = "cv", **given: Any) -> Prediction:
     learner = _learner(rows, options)
     tested, trained = _run(rows, learner, scheme, options)
     optimism = _optimism(rows, learner, options, seed) if method == "bootstrap" else None
-    groups = None if method == "test" or rows.dependence.blocks is None else rows.dependence.blocks[tested.positions]
+    units = tested.units(rows, are_new=method == "test")
     return Prediction(
-        rows, learner, scheme, tested, trained, groups, _threshold_text(options), _free_cores(rows, options), optimism
+        rows,
+        partial(_learner, rows, options),
+        scheme,
+        tested,
+        trained,
+        units,
+        _threshold_text(options),
+        _free_cores(rows, options),
+        optimism,
     )
 
 
@@ -113,35 +123,6 @@ def _learner(rows: Rows, options: Options) -> Learner:
     return learners.scikit_learn(rows, estimator, lambda train: learners.features(rows, train, scaled), fenced=fenced)
 
 
-def _outcomes(rows: Rows, predictor: Predictor, positions: Array, train: Array, cut: float) -> Outcomes:
-    predicted = predictor(positions)
-    classes, offset = len(rows.model.outcome.labels), rows.problem.offset
-    guess = np.full(len(positions), rows.y[train].mean())
-    if classes > 2:
-        guess = np.tile(np.bincount(rows.y[train].astype(int), minlength=classes) / len(train), (len(positions), 1))
-    elif offset is not None:
-        guess *= np.exp(offset[positions]) / np.exp(offset[train]).mean()
-    return Outcomes(
-        positions, rows.y[positions], predicted.mean, guess, np.full(len(positions), cut), predicted.interval
-    )
-
-
-def _learnt(rows: Rows, learner: Learner, train: Array, cut: float | None) -> tuple[Predictor, float]:
-    if len(train) < 2 or (rows.model.outcome.labels and np.ptp(rows.y[train]) == 0):
-        raise DiagnosticsError("There are too few rows, or too few in one class, to hold any out for testing.")
-    if not rows.y[train].any():
-        raise DiagnosticsError("There are too few rows above zero to hold any out for testing.")
-    predictor = learner(train)
-    if cut is None and rows.model.family.is_binary:
-        cut = curves.youden_threshold(rows.y[train], predictor(train).mean)
-    return predictor, 0.5 if cut is None else cut
-
-
-def tested_on(rows: Rows, learner: Learner, train: Array, test: Array) -> Outcomes:
-    predictor, cut = _learnt(rows, learner, train, 0.5)
-    return _outcomes(rows, predictor, test, train, cut)
-
-
 def _free_cores(rows: Rows, options: Options) -> Callable[[], int]:
     return cores if options.estimator is None and rows.model.learner is None else here_only
 
@@ -149,11 +130,11 @@ def _free_cores(rows: Rows, options: Options) -> Callable[[], int]:
 def _run(rows: Rows, learner: Learner, scheme: splits.Splits, options: Options) -> tuple[Outcomes, Outcomes]:
     """The predictions for the test rows of all splits, and for (some of) their training rows."""
 
-    def both(pair: tuple[Array, Array]) -> list[Outcomes]:
+    def both(pair: Fold) -> list[Outcomes]:
         train, test = pair
-        predictor, threshold = _learnt(rows, learner, train, options.cut)
-        some = train[:: max(1, len(train) * len(scheme.pairs) // TRAINING_ROWS)]
-        return [_outcomes(rows, predictor, each, train, threshold) for each in (test, some)]
+        predictor, threshold = learnt(rows, learner, train, options.cut)
+        some = train.some(slice(None, None, max(1, len(train.rows) * len(scheme.pairs) // TRAINING_ROWS)))
+        return [Outcomes.of(rows, each, predictor(each.rows), train, threshold) for each in (test, some)]
 
     tested, trained = zip(
         *shared_out(both, scheme.pairs, "Validating", rows.problem.x.size, _free_cores(rows, options)), strict=True
@@ -164,14 +145,18 @@ def _run(rows: Rows, learner: Learner, scheme: splits.Splits, options: Options) 
 def _optimism(rows: Rows, learner: Learner, options: Options, seed: int) -> dict[str, float]:
     """Efron's estimate, as rms::validate: how much better a refitted model does on its resample than on the data."""
 
-    def gap_in(draw: Callable[[], Array]) -> dict[str, float]:
+    def gap_in(draw: Callable[[], Subset]) -> dict[str, float]:
         train = draw()
         try:
-            predictor, cut = _learnt(rows, learner, train, options.cut)
+            predictor, cut = learnt(rows, learner, train, options.cut)
         except DiagnosticsError:
             return {}
-        everything = _outcomes(rows, predictor, np.arange(len(rows.y)), train, cut)
-        own, original = (measure(rows.model, each) for each in (everything.take(train), everything))
+        everything = Subset(np.arange(len(rows.y)))
+        predicted = predictor(everything.rows)
+        own, original = (
+            measure(rows.model, Outcomes.of(rows, each, predicted.take(each.rows), train, cut))
+            for each in (train, everything)
+        )
         return {name: own[name].estimate - original[name].estimate for name in own}
 
     draws = splits.resamples(rows, options.resamples, seed)

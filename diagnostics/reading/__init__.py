@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from typing import Any
 
+from diagnostics.data.table import Conventions, Table
 from diagnostics.errors import DiagnosticsError
 from diagnostics.reading.columns import typed_table
 from diagnostics.reading.files import read_file
@@ -12,8 +13,7 @@ from diagnostics.reading.options import ReadOptions
 from diagnostics.reading.raw import Raw
 from diagnostics.reading.rereading import labels_in
 from diagnostics.reading.totals import totals_row
-from diagnostics.table import Conventions, Table
-from diagnostics.wording import label, listing, quoted
+from diagnostics.text.wording import label, listing, quoted
 
 FRAME_OPTIONS = {"decimal", "na", "dayfirst", "names", "where", "totals"}
 EVERY_ROW = ReadOptions(totals="keep")

@@ -10,13 +10,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from diagnostics import limits
-from diagnostics.arrays import Array
+from diagnostics.data import limits
+from diagnostics.data.table import Conventions, Doubt, Table, numbering_of
+from diagnostics.numerics.arrays import Array
 from diagnostics.reading import labels
 from diagnostics.reading.frames import PANDAS, TEXT, as_text, matching
 from diagnostics.reading.numbers import (
     EXACT_BELOW,
-    Spelt,
+    NumberTexts,
     as_plain_numbers,
     as_seconds,
     qualified_numbers,
@@ -24,8 +25,7 @@ from diagnostics.reading.numbers import (
 )
 from diagnostics.reading.options import ReadOptions
 from diagnostics.reading.raw import Raw
-from diagnostics.table import Conventions, Doubt, Table, numbering_of
-from diagnostics.wording import agree, label, listing, printable, quoted
+from diagnostics.text.wording import agree, label, listing, printable, quoted
 
 # A column is numbers with typos, and not labels, when this share of its cells, or of its values, are numbers.
 MOSTLY_NUMBERS = 0.8
@@ -42,7 +42,7 @@ class _Text:
     texts: pd.Series
     codes: Array
     counts: Array
-    spelt: Spelt
+    spelt: NumberTexts
 
     def share_of(self, chosen: Array) -> float:
         return self.counts[chosen].sum() / max(self.counts[~self.spelt.missing].sum(), 1)
@@ -210,7 +210,7 @@ class _Typed:
             texts = pd.Series([unicodedata.normalize("NFC", each) for each in texts.tolist()], dtype=TEXT)
         texts = texts.mask(texts.isin(self.options.missing_in(name)), "")
         numbers = np.array([stored.get(each, np.nan) for each in texts]) if stored else None
-        return _Text(texts, codes, np.bincount(codes[codes >= 0], minlength=len(texts)), Spelt.of(texts, numbers))
+        return _Text(texts, codes, np.bincount(codes[codes >= 0], minlength=len(texts)), NumberTexts.of(texts, numbers))
 
     def _remark(self, remark: str, name: str) -> None:
         self.remarks.setdefault(remark, []).append(name)
@@ -375,7 +375,7 @@ def _is_measured(values: Any) -> bool:
 def without_codes(column: pd.Series, missing: list[str], options: ReadOptions) -> pd.Series:
     if not missing:
         return column
-    numbers = Spelt.of(pd.Series(missing, dtype=TEXT)).values(options.decimal or ".")
+    numbers = NumberTexts.of(pd.Series(missing, dtype=TEXT)).values(options.decimal or ".")
     if not (lacking := column.isin([*missing, *numbers])).any():
         return column
     return (column.astype("Int64") if column.dtype.kind == "i" and _is_too_long(column) else column).mask(lacking)

@@ -10,7 +10,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from diagnostics import limits
+from diagnostics.data import limits
+from diagnostics.data.table import Conventions
 from diagnostics.errors import DiagnosticsError
 from diagnostics.reading import records
 from diagnostics.reading.columns import require_size
@@ -18,9 +19,8 @@ from diagnostics.reading.frames import from_arrow
 from diagnostics.reading.grid import find_table
 from diagnostics.reading.options import ReadOptions
 from diagnostics.reading.raw import Raw, counted
-from diagnostics.table import Conventions
-from diagnostics.threads import quietly
-from diagnostics.wording import listing, quoted
+from diagnostics.runtime.threads import quietly
+from diagnostics.text.wording import listing, quoted
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 LABELLED = (".dta", ".sav", ".zsav", ".sas7bdat", ".xpt")

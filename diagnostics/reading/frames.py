@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
+from diagnostics.numerics.arrays import Array
 
 PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 # The type that pandas 3 gives to text, under the name that each version has for it.

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
+from diagnostics.numerics.arrays import Array
 from diagnostics.reading.columns import tidy_name
 from diagnostics.reading.frames import TEXT, matching
 from diagnostics.reading.headers import find_header, numeric_columns, stripped, words_in
@@ -15,7 +15,7 @@ from diagnostics.reading.numbers import looks_missing, looks_numeric
 from diagnostics.reading.options import ReadOptions
 from diagnostics.reading.raw import Raw
 from diagnostics.reading.totals import TOTAL
-from diagnostics.wording import agree, count, label, listing
+from diagnostics.text.wording import agree, count, label, listing
 
 HEAD_ROWS = 200
 

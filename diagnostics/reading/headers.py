@@ -9,7 +9,7 @@ from diagnostics.errors import DiagnosticsError
 from diagnostics.reading.columns import tidy_name
 from diagnostics.reading.numbers import looks_missing, looks_numeric
 from diagnostics.reading.options import ReadOptions
-from diagnostics.wording import count, listing
+from diagnostics.text.wording import count, listing
 
 Row = list[str]
 _ANSWER_KINDS = ("Response", "Open-Ended Response")

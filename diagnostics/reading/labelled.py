@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 import pyreadstat
 
-from diagnostics.design.encoding import distinct
+from diagnostics.data.table import Doubt
+from diagnostics.design.encoding import unique_names
 from diagnostics.reading.columns import require_size, without_codes
 from diagnostics.reading.labels import name_degrees, no_answer_message, says_no_answer
 from diagnostics.reading.options import ReadOptions
 from diagnostics.reading.raw import Raw, counted
-from diagnostics.table import Doubt
-from diagnostics.wording import label, listing, quoted
+from diagnostics.text.wording import label, listing, quoted
 
 READERS: dict[str, Any] = {
     ".dta": pyreadstat.read_dta,
@@ -54,7 +54,7 @@ def read_labelled(path: Path, options: ReadOptions) -> Raw:
         is_number = not any(isinstance(code, str) for code in present)
         # Labels on only some values, such as the ends of a scale, leave the column a number.
         if present and len(meanings) == len(present):
-            levels = list(distinct(list(meanings.values())))
+            levels = list(unique_names(list(meanings.values())))
             ordered = meta.variable_measure.get(name) == "ordinal" or name_degrees(levels)
             frame[name] = pd.Categorical.from_codes(pd.Index(present).get_indexer(frame[name]), levels, ordered)
             labelled.append(name)

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
+from diagnostics.numerics.arrays import Array
 from diagnostics.reading.frames import matching
-from diagnostics.threads import quietly
-from diagnostics.wording import agree, label, listing, quoted
+from diagnostics.runtime.threads import quietly
+from diagnostics.text.wording import agree, label, listing, quoted
 
 ALWAYS_MISSING = frozenset(["", "?", ".", "nan", "#n/a", "<na>"])
 # These mean missing, except among codes, where NA may be North America or Namibia. None is always a category.

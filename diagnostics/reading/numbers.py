@@ -8,7 +8,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from diagnostics.arrays import Array
+from diagnostics.numerics.arrays import Array
 from diagnostics.reading.frames import matching
 
 _SPREADSHEET_ERRORS = frozenset(["#n/a", "#na", "#div/0!", "#value!", "#num!", "#null!", "#ref!"])
@@ -81,7 +81,7 @@ def with_decimal_commas(cells: pa.Array) -> pd.Series | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Spelt:
+class NumberTexts:
     """Distinct texts, and how each could be read as a number."""
 
     bare: pd.Series
@@ -94,7 +94,7 @@ class Spelt:
     """The values of cells that were numbers already, and so say nothing of how the text is written; else NaN."""
 
     @classmethod
-    def of(cls, texts: pd.Series, stored: Array | None = None) -> "Spelt":
+    def of(cls, texts: pd.Series, stored: Array | None = None) -> "NumberTexts":
         stored = np.full(len(texts), np.nan) if stored is None else stored
         is_stored = ~np.isnan(stored)
         texts = texts.mask(is_stored, "0")

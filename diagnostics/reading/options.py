@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from diagnostics.arrays import Array
 from diagnostics.errors import DiagnosticsError
-from diagnostics.wording import label
+from diagnostics.numerics.arrays import Array
+from diagnostics.text.wording import label
 
 SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " ", "comma": ",", "semicolon": ";"}
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from diagnostics.table import Doubt
+from diagnostics.data.table import Doubt
 
 
 @dataclass(frozen=True, eq=False)

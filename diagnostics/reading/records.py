@@ -10,7 +10,7 @@ from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.reading.columns import require_size
 from diagnostics.reading.options import ReadOptions
 from diagnostics.reading.raw import Raw, counted
-from diagnostics.wording import listing, quoted
+from diagnostics.text.wording import listing, quoted
 
 
 def read_json(text: str) -> Raw:

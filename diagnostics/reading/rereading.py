@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from diagnostics.data.table import Table, is_labels
 from diagnostics.design.expressions import Labels
 from diagnostics.errors import DiagnosticsError
 from diagnostics.reading.frames import matching
 from diagnostics.reading.labels import as_categorical, no_answer_message, says_no_answer
 from diagnostics.reading.numbers import EXACT_BELOW
 from diagnostics.reading.options import ReadOptions
-from diagnostics.table import Table, is_labels
-from diagnostics.wording import quoted
+from diagnostics.text.wording import quoted
 
 
 def reread(table: Table, as_labels: Iterable[str] = (), as_numbers: Iterable[str] = ()) -> Table:

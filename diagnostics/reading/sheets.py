@@ -11,12 +11,12 @@ import numpy as np
 import pandas as pd
 from python_calamine import CalamineWorkbook, SheetVisibleEnum
 
-from diagnostics import limits
+from diagnostics.data import limits
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.reading.frames import TEXT
 from diagnostics.reading.grid import HEAD_ROWS, Grid
 from diagnostics.reading.options import ReadOptions
-from diagnostics.wording import label, listing, quoted
+from diagnostics.text.wording import label, listing, quoted
 
 # One sheet is taken for the data when it has this many times the numbers of any other.
 DOMINANT = 5

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from diagnostics.arrays import Array
-from diagnostics.table import is_labels
+from diagnostics.data.table import is_labels
+from diagnostics.numerics.arrays import Array
 
 TOTAL = re.compile(r"(grand |overall )?(totals?|sum|summe|gesamt|mean|average):?", re.IGNORECASE)
 _ALL = re.compile(rf"{TOTAL.pattern}|(all|total)\b.*|overall|insgesamt|totale|totaal|ensemble|итого|合计|合計", re.I)

@@ -16,7 +16,7 @@ import diagnostics
 from diagnostics import DiagnosticsError
 from diagnostics.prediction.learners import logistic_regression
 from tests.model.test_awkward import honours_the_contract
-from tests.support import close, sound
+from tests.support import close, folds_of, sound
 
 FRAME = sound(500).assign(rare=lambda frame: frame["event"] * (np.arange(500) % 2))
 X, GAPPY = FRAME[["a", "b"]], FRAME[["a", "b", "g"]].assign(a=FRAME["a"].mask(np.arange(500) % 5 == 0))
@@ -45,7 +45,7 @@ FITS = {
 
 def out_of_fold(estimator, x, y, result, method):
     """cross_val_predict would recode the labels."""
-    pairs, take = result.prediction._splits.pairs, lambda data, rows: getattr(data, "iloc", data)[rows]
+    pairs, take = folds_of(result.prediction), lambda data, rows: getattr(data, "iloc", data)[rows]
     found = [getattr(clone(estimator).fit(take(x, a), take(y, a)), method)(take(x, b)) for a, b in pairs]
     return np.concatenate(found)[np.argsort(np.concatenate([test for _, test in pairs]))]
 
@@ -108,7 +108,7 @@ def test_sample_weights_must_be_given_and_then_hold(estimator):
     with pytest.raises(DiagnosticsError, match="other rows or sample weights"):
         diagnostics.diagnose(fitted, X=X, y=FRAME["y"])
     result = diagnostics.diagnose(fitted, X=X, y=FRAME["y"], sample_weight=weights)
-    folds = result.prediction._splits.pairs
+    folds = folds_of(result.prediction)
     close(
         result.prediction.predictions["predicted"],
         cross_val_predict(estimator, X, FRAME["y"], cv=folds, params={key: weights}),

@@ -95,7 +95,7 @@ def test_no_remedy_gives_up_the_design(model, errors):
     assert remedies or model == "logit"
     for remedy in remedies:
         after = remedy.apply()
-        assert after._model.robust_to >= result._model.robust_to or after.coefficients["std_error"].isna().all()
+        assert after.regression.robust_to >= result.regression.robust_to or after.coefficients["std_error"].isna().all()
 
 
 def test_groups_are_found_among_the_columns_and_kept_in_one_fold():
@@ -151,9 +151,8 @@ def test_an_exposure_goes_by_the_users_name():
         (lambda: diagnostics.diagnose(MODELS["poisson"]("x + z").fit_constrained("x = z", disp=0)), "constraints"),
         (lambda: diagnostics.diagnose(fit("ols", "cluster"), cluster="g"), "their own cluster"),
         (lambda: diagnostics.diagnose(fit("ols", "hac"), order="z"), "their own order"),
-        (lambda: diagnostics.diagnose(fit("logit", "cluster")).refit(estimator="firth"), "give up the fitted model's"),
+        (lambda: diagnostics.diagnose(fit("logit", "cluster")).refit(estimator="ridge"), "give up the fitted model's"),
         (lambda: diagnostics.diagnose(fit("wls", "fixed")).refit(formula="exp(y) ~ x"), "only for its own outcome"),
-        (lambda: diagnostics.diagnose(MODELS["binomial"]("x").fit(scale="dev")), "cannot be reproduced"),
         (lambda: diagnostics.diagnose(MODELS["binomial"]("x").fit(scale="X2")), "is not the dispersion"),
         (lambda: diagnostics.diagnose(sound(), "y ~ a", covariance="as_fitted"), "needs a statsmodels fit"),
     ],
@@ -166,5 +165,5 @@ def test_what_cannot_be_kept_is_refused(attempt, cause):
 def test_a_declared_design_survives_remedies_from_data_too():
     frame = pd.concat([FRAME, FRAME.head(3).assign(g="d", event=0)], ignore_index=True)
     result = diagnostics.diagnose(frame, "event ~ x + g", cluster="firm", covariance="cluster")
-    assert result.checks["separation"].remedy.label == "ridge regression"
-    assert result.refit(covariance="classical").checks["separation"].remedy.label == "Firth's fit"
+    method = result.checks["separation"].remedy.apply().to_dict()["model"]["method"]
+    assert method.startswith("Firth's penalised likelihood, with cluster-robust")

@@ -13,10 +13,11 @@ import threading
 import pytest
 
 import diagnostics
-from diagnostics import DiagnosticsError, examples
+from diagnostics import DiagnosticsError
+from diagnostics.api import examples
 from diagnostics.batch import descriptions, workers
-from diagnostics.report.quarto import find_quarto
-from tests.report.test_rendering import text_of, wait_for
+from diagnostics.output.report.quarto import find_quarto
+from tests.output.test_rendering import text_of, wait_for
 from tests.support import DATA, ROOT, run, sound
 
 SHORT = "sections: [summary]\n"

@@ -41,7 +41,7 @@ def rounds_to(value, text):
 
 def unaccounted(result):
     """The numbers that are not in `statistics`, or not under the name that the sentence gives them."""
-    faults, model = [], result._model
+    faults, model = [], result.regression
     names = {*model.layout.names, *model.formula.variables, *(term.name for term in model.design.terms)}
     names |= {model.outcome.name, *(axis.name for axis in model.design.axes), *model.spec.roles}
     for finding in result.checks.values():

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 import diagnostics
 from diagnostics import DiagnosticsError
 from diagnostics.families import glm
-from diagnostics.report.rendering import assets
-from diagnostics.report.sections import compose
+from diagnostics.output.report.rendering import assets
+from diagnostics.output.report.sections import compose
 from tests.support import close, noise, sound
 
 FRAME = sound(80)

@@ -16,11 +16,11 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import diagnostics
 from diagnostics import DiagnosticsError
+from diagnostics.output.report.rendering import assets
+from diagnostics.output.report.sections import compose
 from diagnostics.prediction.learners import logistic_regression
-from diagnostics.report.rendering import assets
-from diagnostics.report.sections import compose
 from tests.model.test_awkward import honours_the_contract
-from tests.report.test_rendering import text_of
+from tests.output.test_rendering import text_of
 from tests.support import DATA, REFERENCE, R, close, noise, reference, run, sound
 
 CHOICE, FRAME = R["choice"], sound()

@@ -8,17 +8,18 @@ from sklearn.linear_model import LinearRegression, LogisticRegression
 
 import diagnostics
 from benchmarks import coverage
+from diagnostics.fitting.resampling import Subset
 from diagnostics.prediction import learners
 from diagnostics.prediction.learners import logistic_regression
 from diagnostics.prediction.rows import Rows
-from tests.support import FORMULAS, R, close, noise, reference, run, sound
+from tests.support import FORMULAS, R, close, folds_of, noise, reference, run, sound
 
 FRAME = sound(400)
 
 
 def by_scikit_learn(prediction, estimator, target):
     x, predicted = pd.get_dummies(FRAME[["a", "b", "g"]], drop_first=True).to_numpy(float), np.zeros(400)
-    for train, test in prediction._splits.pairs:
+    for train, test in folds_of(prediction):
         estimator.fit(x[train], FRAME[target][train])
         predicted[test] = estimator.predict_proba(x[test])[:, 1] if target == "event" else estimator.predict(x[test])
     close(prediction.predictions["predicted"], predicted)
@@ -58,7 +59,7 @@ def test_binary_metrics():
     )
     threshold, benefit = prediction.decision_curve.index[30], prediction.decision_curve["model"].iloc[30]
     close(benefit, np.mean((risk >= threshold) * (y - (1 - y) * threshold / (1 - threshold))))
-    assert np.ptp([FRAME["event"][test].sum() for _, test in prediction._splits.pairs]) <= 1
+    assert np.ptp([FRAME["event"][test].sum() for _, test in folds_of(prediction)]) <= 1
 
 
 def test_linear_metrics():
@@ -78,9 +79,9 @@ def test_linear_metrics():
 def test_folds_respect_clusters_and_time():
     frame = FRAME.assign(site=FRAME.index % 23, day=np.random.default_rng(0).permutation(400) // 2)
     for method in ("cv", "holdout"):
-        for train, test in diagnostics.diagnose(frame, "event ~ a", cluster="site").validate(method)._splits.pairs:
+        for train, test in folds_of(diagnostics.diagnose(frame, "event ~ a", cluster="site").validate(method)):
             assert not set(frame["site"][train]) & set(frame["site"][test])
-        for train, test in diagnostics.diagnose(frame, "y ~ a", order="day").validate(method)._splits.pairs:
+        for train, test in folds_of(diagnostics.diagnose(frame, "y ~ a", order="day").validate(method)):
             assert frame["day"][train].max() < frame["day"][test].min()
 
 
@@ -99,9 +100,9 @@ def test_a_fold_learns_nothing_from_its_other_test_rows(formula, keywords):
         **{name: frame[name].mask(frame.index >= 320, frame[name] * 5 + 9) for name in ("a", "b", "y")}
     )
     first, second = (
-        learners.regression(Rows.of(diagnostics.diagnose(each, formula, checks=[], **keywords)._model), fenced=True)(
-            np.arange(300)
-        )(np.arange(300, 320)).mean
+        learners.regression(
+            Rows.of(diagnostics.diagnose(each, formula, checks=[], **keywords).regression), fenced=True
+        )(Subset(np.arange(300)))(np.arange(300, 320)).mean
         for each in (frame, spoilt)
     )
     close(first, second)
@@ -116,7 +117,7 @@ def test_selection_on_pure_noise_scores_at_chance():
         )
         honest.append(chosen.prediction.metrics.at["auc", "estimate"])
         flattered.append(
-            diagnostics.diagnose(chosen._model.sample.frame, chosen.formula, checks=[]).prediction.metrics.at[
+            diagnostics.diagnose(chosen.regression.sample.frame, chosen.formula, checks=[]).prediction.metrics.at[
                 "auc", "estimate"
             ]
         )

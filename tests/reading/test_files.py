@@ -15,7 +15,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import diagnostics
-from diagnostics import DiagnosticsError, limits
+from diagnostics import DiagnosticsError
+from diagnostics.data import limits
 from tests.support import close, sound
 
 

@@ -1,0 +1,1 @@
+"""The public functions and objects, which join results to their output."""

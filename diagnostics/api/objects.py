@@ -1,0 +1,113 @@
+"""The objects that users hold: results, with the methods that draw and write them.
+
+Figures and reports are imported on first use, since Matplotlib takes a while to load.
+"""
+
+import os
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from diagnostics.errors import DiagnosticsError
+from diagnostics.results import headlines
+from diagnostics.results.analysis import Analysis
+from diagnostics.results.comparison import ComparedModels, on_shared_rows
+from diagnostics.results.finding import CheckResult
+from diagnostics.results.json import result_dict
+from diagnostics.text.display import Displayed
+from diagnostics.text.terminal import wrapped
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+
+class Finding(CheckResult["Result"]):
+    """The verdict of one check."""
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draws the check's main figure on `ax`, or on a new pyplot figure."""
+        from diagnostics.output.figures import plot_finding
+
+        return plot_finding(self, ax)
+
+
+class Result(Analysis[Finding], Displayed):
+    """What `diagnose` returns."""
+
+    finding_type = Finding
+
+    def plot_effect(self, predictor: str, ax: "Axes | None" = None) -> "Axes":
+        from diagnostics.output.figures import on_axes
+        from diagnostics.output.figures.choice import effect_plot
+
+        return on_axes(partial(effect_plot, self.regression, predictor, True), ax)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The result as plain data that is strict JSON."""
+        return result_dict(self)
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        template: str | os.PathLike[str] | None = None,
+        force: bool = False,
+        **options: Any,
+    ) -> Path:
+        """Writes the report: .html, .pdf, .docx, or .qmd to edit and render oneself.
+
+        The options are `title`, `author`, `note`, `sections`, `challengers`, `validation` and `row_labels`.
+        `force` replaces a .qmd that has been edited.
+        """
+        from diagnostics.output.report import write_one
+        from diagnostics.output.report.sections import compose
+
+        return write_one(lambda: compose(self, **options), path, [self.regression.sample.table.path], template, force)
+
+    def blocks(self) -> list[str | pd.DataFrame]:
+        rows = [
+            (f.title, " ".join([f.summary, *([f"Remedy: {f.remedy.text}"] if f.remedy else [])]))
+            for f in self.checks.values()
+        ]
+        index = pd.Index([finding.status.upper() for finding in self.checks.values()], name="verdict")
+        return [
+            " ".join(headlines.opening(self.regression)),
+            pd.DataFrame(rows, index, ["check", "finding"]),
+            headlines.closing(self),
+        ]
+
+    def __repr__(self) -> str:
+        opening = "\n".join(map(wrapped, headlines.opening(self.regression)))
+        return "\n\n".join([opening, "\n".join(map(repr, self.checks.values())), wrapped(headlines.closing(self))])
+
+
+class Comparison(ComparedModels):
+    """What `compare` returns."""
+
+    def report(
+        self,
+        path: str | os.PathLike[str],
+        template: str | os.PathLike[str] | None = None,
+        force: bool = False,
+        **options: Any,
+    ) -> Path:
+        """Writes the comparison as a report. The options are `title` and `author`."""
+        from diagnostics.output.report import write_one
+        from diagnostics.output.report.choice_sections import compose_comparison
+
+        return write_one(
+            lambda: compose_comparison(self, **options),
+            path,
+            [result.regression.sample.table.path for result in self.results.values()],
+            template,
+            force,
+        )
+
+
+def compare(*results: Result, **named: Result) -> Comparison:
+    """Compares results for the same data and outcome. Give them by keyword to name them."""
+    given = {f"model {k}": result for k, result in enumerate(results, 1)} | named
+    if len(given) < 2 or not all(isinstance(result, Result) for result in given.values()):
+        raise DiagnosticsError("`compare` takes two or more results of `diagnose`.")
+    return Comparison(on_shared_rows(given), max(result.regression.n for result in given.values()))

@@ -1,0 +1,1 @@
+"""From arrays to coefficients: fits, estimators and selection."""

@@ -1,0 +1,100 @@
+"""Coefficients with their uncertainty, whichever method made them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import row_norms
+from diagnostics.text.wording import fixed
+
+LEVEL = 0.95
+
+
+@dataclass(frozen=True)
+class Test:
+    """A test of `df` restrictions. `chi2` is the chi-squared statistic, or df times F."""
+
+    chi2: float
+    df: int
+    df_resid: float = np.inf
+    scale: float = 1.0
+    """What the fall in deviance was divided by."""
+
+    @property
+    def statistic(self) -> float:
+        return self.chi2 if np.isinf(self.df_resid) or self.df == 0 else self.chi2 / self.df
+
+    @property
+    def named(self) -> str:
+        """Such as 'F(2, 97) = 3.1'."""
+        if np.isinf(self.df_resid):
+            return f"χ²({self.df}) = {fixed(self.chi2, 1)}"
+        return f"F({self.df}, {self.df_resid:,.0f}) = {fixed(self.statistic, 1)}"
+
+    @property
+    def p(self) -> float:
+        return tails.f_p(self.chi2 / self.df, self.df, self.df_resid) if self.df else np.nan
+
+
+@dataclass(frozen=True, eq=False)
+class Estimates:
+    """Arrays run over all coefficients, with NaN where there is no estimate."""
+
+    estimate: Array
+    root: Array
+    """`root @ root.T` is the covariance."""
+    df: Any
+    p_value: Array
+    conf_low: Array
+    conf_high: Array
+    method: str
+    sources: tuple[str, ...] = ()
+    """Keys of templates/references.txt."""
+    is_routine: bool = False
+    """Whether the method is what a reader would assume."""
+
+    @classmethod
+    def wald(cls, estimate: Array, root: Array, df: Any, method: str) -> "Estimates":
+        errors = np.where(np.isnan(estimate), np.nan, row_norms(root))
+        margin = tails.t_quantile((1 + LEVEL) / 2, df) * errors
+        with np.errstate(all="ignore"):
+            p = tails.two_sided_p(estimate / errors, df)
+        return cls(estimate, root, df, p, estimate - margin, estimate + margin, method)
+
+    @classmethod
+    def without_errors(cls, estimate: Array, method: str) -> "Estimates":
+        return cls.wald(estimate, np.full((len(estimate), 1), np.nan), np.inf, method)
+
+    def citing(self, *sources: str) -> "Estimates":
+        return replace(self, sources=tuple(dict.fromkeys([*sources, *self.sources])))
+
+    def without(self, diverged: Array) -> "Estimates":
+        blank = np.where(diverged, np.nan, 1.0)
+        parts = ("estimate", "p_value", "conf_low", "conf_high")
+        return replace(self, **{part: getattr(self, part) * blank for part in parts})
+
+    @cached_property
+    def std_error(self) -> Array:
+        return np.where(np.isnan(self.estimate), np.nan, row_norms(self.root))
+
+    @property
+    def statistic(self) -> Array:
+        with np.errstate(all="ignore"):
+            return np.where(np.isnan(self.p_value), np.nan, self.estimate / self.std_error)
+
+    def test(self, columns: range | list[int]) -> Test:
+        """Wald's test that these coefficients are all zero."""
+        kept = [column for column in columns if np.isfinite(self.p_value[column]) and self.std_error[column] > 0]
+        if not kept:
+            return Test(np.nan, 0)
+        errors = self.std_error[kept]
+        solution, _, rank, _ = np.linalg.lstsq(self.root[kept] / errors[:, None], self.estimate[kept] / errors)
+        if rank < len(kept):
+            return Test(np.nan, 0)
+        return Test(
+            float(solution @ solution), len(kept), float(np.min(np.broadcast_to(self.df, len(self.root))[kept]))
+        )

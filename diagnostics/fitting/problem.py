@@ -1,0 +1,80 @@
+"""Rows to fit, with their model. The model itself, its folds and its imputations are all fitted through here."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from diagnostics.data.weights import Weights, at
+from diagnostics.design.axes import Axis
+from diagnostics.design.dependence import Dependence
+from diagnostics.design.layout import Layout
+from diagnostics.design.matrix import Design
+from diagnostics.families.base import Family
+from diagnostics.families.classes import SeveralClasses
+from diagnostics.families.glm import SingleIndex
+from diagnostics.fitting.fit import Fit
+from diagnostics.fitting.fitted import Fitted
+from diagnostics.fitting.joint import JointFit
+from diagnostics.fitting.repeats import find_repeats, identities
+from diagnostics.fitting.resampling import Subset
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import rows_of
+from diagnostics.spec import Spec
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    spec: Spec
+    family: Family
+    design: Design
+    """For its terms and axes; the rows to fit are in `x`."""
+    layout: Layout
+    classes: tuple[str, ...]
+    x: Array
+    y: Array
+    offset: Array | None
+    weights: Weights
+    dependence: Dependence
+    rows: Array | None = None
+    """The positions of these rows in the design, if they are not all of them."""
+
+    def take(self, subset: Subset) -> "Problem":
+        rows = subset.rows
+        return replace(
+            self,
+            x=rows_of(self.x, rows),
+            y=self.y[rows],
+            offset=at(self.offset, rows),
+            weights=subset.weights(self.weights).normalised(),
+            dependence=self.dependence.take(rows),
+            rows=rows if self.rows is None else self.rows[rows],
+        )
+
+    def only(self, columns: list[int]) -> "Problem":
+        """The other columns become zero, and so are left out as aliased while every array keeps its shape."""
+        x = np.zeros_like(self.x)
+        x[:, columns] = self.x[:, columns]
+        return replace(self, x=x)
+
+    def narrowed(self, columns: list[int]) -> "Problem":
+        """Without the other columns. That is quicker than `only`, but the design's terms no longer match `x`."""
+        return replace(self, x=self.x.T[columns].T, layout=self.layout.part(columns))
+
+    def with_copies(self, fit: Fitted) -> "Problem":
+        """Knowing which rows are copies, so that no fold learns from a row that it is tested on."""
+        if self.dependence.blocks is not None or not find_repeats(fit).are_copies:
+            return self
+        return replace(self, dependence=replace(self.dependence, copies=identities(self.x, self.y)))
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        if self.rows is None:
+            return self.design.axes
+        return tuple(replace(axis.take(self.rows), cases=self.weights.cases) for axis in self.design.axes)
+
+    def fit(self, start: Array | None = None, penalised: bool = False) -> Fitted:
+        """By maximum likelihood. `start` is a guess at the linear predictor; `penalised` is for several classes."""
+        if isinstance(self.family, SeveralClasses):
+            return JointFit.of(self.x, self.y, self.family, self.layout, self.weights, self.offset, penalised)
+        assert isinstance(self.family, SingleIndex)
+        return Fit.of(self.x, self.y, self.family, self.design.intercept, self.weights, start, self.offset).settled()

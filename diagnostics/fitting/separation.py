@@ -1,0 +1,184 @@
+"""Decides exactly whether some estimate is infinite, by Konis's (2007) linear program."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import singledispatch
+
+import numpy as np
+
+from diagnostics.design.matrix import Design
+from diagnostics.fitting.fit import Fit
+from diagnostics.fitting.fitted import Fitted
+from diagnostics.fitting.joint import JointFit
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import aliasing, orthonormalise, row_norms_squared
+
+# Rows have unit length and coefficients lie within ±1, so margins are comparable with this.
+MARGIN = 1e-8
+ROWS_PER_ROUND = 500
+
+
+@dataclass(frozen=True, eq=False)
+class Separation:
+    rows: Array
+    """A mask of the rows for which some outcome is ruled out with certainty."""
+    complete: bool
+    terms: tuple[str, ...]
+    jointly: bool
+    """Whether all of `terms` are needed; if not, each suffices."""
+    diverged: Array
+    """A mask of the coefficients that have no finite estimate."""
+    classes: tuple[str, ...] = ()
+    """Of several classes, those that are told from all their rivals without error."""
+
+
+def classes_overlap(fit: Fit) -> bool:
+    """A proof from the fit alone that its estimates are finite.
+
+    If one more Newton step moves no linear predictor by 1, it yields positive row weights under which the rows
+    balance in every column. By Stiemke's lemma, no direction can then separate them.
+    """
+    if fit.family.sides(fit.y[:1]) is None:
+        return True
+    if not fit.converged or fit.information_ratio < 1e-8:
+        return False
+    return bool(np.abs(fit.newton_step()[fit.active]).max(initial=0) < 0.3)
+
+
+@singledispatch
+def find_separation(fit: Fitted, design: Design, labels: tuple[str, ...]) -> tuple[Separation | None, Fitted]:
+    """The separation if there is one, and the limit of the diverging fit."""
+    return None, fit
+
+
+@find_separation.register
+def _of_one_predictor(fit: Fit, design: Design, labels: tuple[str, ...]) -> tuple[Separation | None, Fitted]:
+    """The limit is the fit to the rows that overlap."""
+    sides = None if classes_overlap(fit) else fit.family.sides(fit.y)
+    if sides is None:
+        return None, fit
+
+    def reach(columns: list[int] | Array) -> Array:
+        if fit.intercept and len(columns) == 2:
+            return _split_by(fit.x[:, columns[1]], sides)
+        return separated_rows(fit.x[:, columns], sides, fit.intercept)
+
+    if fit.intercept and any(_split_by(column, sides).all() for column in fit.x.T):
+        rows = np.ones(len(fit.y), dtype=bool)
+    else:
+        rows = reach(fit.basis.kept)
+    if not rows.any():
+        return None, fit
+    diverged = np.zeros(fit.x.shape[1], dtype=bool)
+    limit = fit
+    if rows.all():
+        diverged[fit.basis.kept] = True
+    else:
+        limit = Fit.of(fit.x, fit.y, fit.family, fit.intercept, fit.weights.keeping(~rows), None, fit.offset).settled()
+        for column, partners in aliasing(limit.basis).items():
+            if column in fit.basis.kept:
+                diverged[[column, *partners]] = True
+    return Separation(rows, bool(rows.all()), *culprits(design, reach, rows, diverged), diverged), limit
+
+
+@find_separation.register
+def _of_several_classes(joint: JointFit, design: Design, labels: tuple[str, ...]) -> tuple[Separation | None, Fitted]:
+    """By the same linear program as for two classes. The limit lacks the directions that diverge."""
+    if joint.is_finite:
+        return None, joint
+    kept, y = joint.coordinates.kept, joint.y
+    rows, rivals, combinations = joint.family.margins(y, len(labels))
+    signed = joint.layout.gradient(joint.x[rows], combinations)
+    signed[:, np.setdiff1d(np.arange(signed.shape[1]), kept)] = 0
+
+    def reach(columns: list[int]) -> Array:
+        return separated_rows(signed[:, joint.layout.of_columns(columns)], np.ones(len(rows)), False)
+
+    certain = reach(list(range(joint.x.shape[1])))
+    if not certain.any():
+        return None, joint
+    diverged, lost = np.isin(np.arange(signed.shape[1]), kept), joint.rank
+    if not certain.all():
+        free = {k: others for k, others in aliasing(orthonormalise(signed[~certain], None, False)).items() if k in kept}
+        diverged, lost = np.isin(np.arange(signed.shape[1]), np.concatenate([list(free), *free.values()])), len(free)
+    in_columns = np.isin(np.arange(joint.x.shape[1]), joint.layout.columns[diverged])
+    apart = tuple(label for k, label in enumerate(labels) if certain[(y[rows] == k) | (rivals == k)].all())
+    touched = np.bincount(rows, certain) > 0
+    found = culprits(design, reach, certain, in_columns)
+    return Separation(touched, bool(certain.all()), *found, diverged, apart), replace(joint, lost=lost)
+
+
+def _split_by(column: Array, sides: Array) -> Array:
+    """The rows that one column and the intercept separate, which its extremes on each side decide."""
+    for low, high in ((column[sides <= 0], column[sides >= 0]), (column[sides >= 0], column[sides <= 0])):
+        if len(low) and len(high) and low.max() <= high.min():
+            return (column < high.min()) | (column > low.max())
+    return np.zeros(len(sides), dtype=bool)
+
+
+def separated_rows(x: Array, sides: Array, intercept: bool) -> Array:
+    """The largest set of rows that one direction moves to their side, while it moves no row the other way.
+
+    A row whose side is 0 must not move at all.
+    """
+    separated = np.zeros(len(sides), dtype=bool)
+    while x.shape[1] and not separated.all():
+        remaining = np.flatnonzero(~separated)
+        # A fresh basis for the rows that remain keeps narrow gaps among them visible.
+        basis = orthonormalise(x[remaining], None, intercept).matrix
+        if basis.shape[1] == 0:
+            break
+        basis /= np.maximum(np.sqrt(row_norms_squared(basis)), 1e-300)[:, None]
+        side = sides[remaining]
+        signed = np.vstack([basis * np.where(side < 0, -1, 1)[:, None], -basis[side == 0]])
+        found = _best_margins(signed)[: len(side)] > 10 * MARGIN
+        if not found.any():
+            break
+        separated[remaining[found]] = True
+    return separated
+
+
+def _best_margins(signed: Array) -> Array:
+    """Maximises the sum of margins with none negative. Rows enter the program only once they are violated."""
+    from scipy.optimize import linprog
+
+    objective = -signed.mean(axis=0)
+    objective /= max(np.abs(objective).max(), 1e-300)
+    included = np.zeros(len(signed), dtype=bool)
+    included[:: max(1, len(signed) // ROWS_PER_ROUND)] = True
+    while True:
+        solution = linprog(
+            objective,
+            A_ub=-signed[included],
+            b_ub=np.zeros(included.sum()),
+            bounds=(-1, 1),
+            options={"primal_feasibility_tolerance": 1e-10, "presolve": False},
+        )
+        margins = signed @ solution.x if solution.success else np.zeros(len(signed))
+        violated = np.flatnonzero((margins < -MARGIN / 10) & ~included)
+        if len(violated) == 0:
+            return margins
+        included[violated[np.argsort(margins[violated])[:ROWS_PER_ROUND]]] = True
+
+
+def culprits(
+    design: Design, reach: Callable[[list[int]], Array], separated: Array, diverged: Array
+) -> tuple[tuple[str, ...], bool]:
+    """The terms that separate, and whether they do so only together. `reach` tells what some columns separate."""
+
+    def reached(terms: list[str]) -> int:
+        own = [column for term in design.terms if term.name in terms for column in term.columns]
+        return int(reach([0] * design.intercept + own).sum())
+
+    suspects, wanted = [term.name for term in design.terms if diverged[term.columns].any()], separated.sum()
+    alone = {name: reached([name]) for name in suspects}
+    if sufficient := [name for name in suspects if alone[name] >= wanted]:
+        return tuple(sufficient), False
+    singles = [name for name in suspects if alone[name]]
+    if singles and reached(singles) >= wanted:
+        return tuple(singles), True
+    for name in reversed(list(suspects)):
+        fewer = [other for other in suspects if other != name]
+        if reached(fewer) >= wanted:
+            suspects = fewer
+    return tuple(suspects), len(suspects) > 1

@@ -1,0 +1,1 @@
+"""Standard errors and intervals, for any fit that gives its scores and its bread."""

@@ -1,0 +1,49 @@
+"""Data augmentation for incomplete normal data. Its priors and draws are those of statsmodels' BayesGaussMI."""
+
+import numpy as np
+
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import gram, summed
+
+# For standardised columns: the scale of the covariance's inverse-Wishart prior. The mean's prior is standard normal.
+PRIOR_SCALE = 0.01
+
+
+class Sampler:
+    def __init__(self, data: Array, seed: int) -> None:
+        self.data, self._rng, mask = data, np.random.default_rng(seed), np.isnan(data)
+        self._mean, self._precision = np.nanmean(data, axis=0), np.eye(data.shape[1])
+        patterns = np.unique(np.packbits(mask, axis=1), axis=0, return_inverse=True)[1].ravel()
+        groups = np.split(np.argsort(patterns, kind="stable"), np.cumsum(np.bincount(patterns))[:-1])
+        gaps = ((rows, np.flatnonzero(mask[rows[0]])) for rows in groups)
+        self._gaps = [(rows, columns, np.ix_(columns, columns)) for rows, columns in gaps if len(columns)]
+
+    def update(self) -> None:
+        self._draw_gaps()
+        self._draw_mean()
+        self._draw_precision()
+
+    def _draw_gaps(self) -> None:
+        """From the precision matrix, a pattern needs only its few missing columns to be factorised."""
+        precision, mean = self._precision, self._mean
+        for rows, columns, own in self._gaps:
+            known = self.data.take(rows, axis=0)
+            known -= mean
+            known[:, columns] = 0
+            covariance = np.linalg.inv(precision[own])
+            noise = self._rng.normal(size=(len(rows), len(columns))) @ np.linalg.cholesky(covariance).T
+            self.data[rows[:, None], columns] = mean[columns] - known @ precision[columns].T @ covariance + noise
+
+    def _draw_mean(self) -> None:
+        rows, width = self.data.shape
+        covariance = np.linalg.inv(rows * self._precision + np.eye(width))
+        noise = np.linalg.cholesky(covariance) @ self._rng.normal(size=width)
+        self._mean = covariance @ self._precision @ self.data.sum(axis=0) + noise
+
+    def _draw_precision(self) -> None:
+        """The noise is reduced to its cross-products before it is scaled."""
+        rows, width = self.data.shape
+        squares = summed(lambda some: gram(self.data[some] - self._mean), rows, width)
+        root = np.linalg.cholesky(np.linalg.inv(squares + PRIOR_SCALE * np.eye(width)))
+        noise = self._rng.standard_normal((rows + 1, width))
+        self._precision = root @ (noise.T @ noise) @ root.T

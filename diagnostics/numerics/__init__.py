@@ -1,0 +1,1 @@
+"""Linear algebra, tail areas and the search for a maximum."""

@@ -1,0 +1,106 @@
+"""The report's account of the data."""
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.data.table import is_labels
+from diagnostics.data.weights import at
+from diagnostics.design.expressions import Labels
+from diagnostics.model.core import Model
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import median, variance
+from diagnostics.output.figures import data as figures
+from diagnostics.output.report.document import Document
+from diagnostics.output.report.interpretation import described
+from diagnostics.results import headlines
+from diagnostics.results.analysis import Analysis
+from diagnostics.text.wording import count, listing, number, percent
+
+MOST_LEVELS, MOST_CLASSES = 6, 4
+
+
+def summary_table(model: Model) -> pd.DataFrame:
+    """Mean (SD) or count (share) of each variable: overall, and by class or with its range."""
+    (own, y, weights), labels = model.individuals, model.outcome.labels
+    frame, mass = model.sample.frame if weights is model.weights else model.sample.frame.iloc[own], weights.mass
+    groups = {f"All (n = {weights.count(y > -np.inf):,})": np.ones(len(y), dtype=bool)}
+    for k, name in enumerate(labels if len(labels) <= MOST_CLASSES else ()):
+        groups[f"{name} (n = {weights.count(y == k):,})"] = y == k
+
+    def counted(has: Array, chosen: Array) -> str:
+        return f"{weights.count(has & chosen):,} ({percent(np.average(has[chosen], weights=at(mass, chosen)))})"
+
+    def averaged(values: Array, chosen: Array, digits: int) -> str:
+        n, own = weights.count(chosen), (values[chosen], at(mass, chosen))
+        spread = np.sqrt(variance(*own) * n / (n - 1)) if n > 1 else np.nan
+        return f"{number(np.average(own[0], weights=own[1]), digits)} ({number(spread, 2)})"
+
+    names = model.formula.predictors if labels else model.formula.variables
+    rows = []
+    for name in (column for variable in names for column in model.sample.table.columns_behind(variable)):
+        column, title = frame[name], described(model, name)
+        numbers = None if is_labels(column) or name in model.spec.categorical else column.to_numpy(dtype=float)
+        if numbers is None or np.all((numbers == 0) | (numbers == 1)):
+            values = Labels.of(column)
+            commonest = np.sort(np.argsort(-np.bincount(values.codes, mass), kind="stable")[:MOST_LEVELS])
+            for code in commonest[len(values.levels) == 2 :]:
+                rows.append(
+                    [
+                        f"{title}: {values.levels[code]}",
+                        *(counted(values.codes == code, chosen) for chosen in groups.values()),
+                        "",
+                        "",
+                    ]
+                )
+            if len(values.levels) > MOST_LEVELS:
+                rows.append(
+                    [f"{title}: {count(len(values.levels) - MOST_LEVELS, 'other level')}", *[""] * (len(groups) + 2)]
+                )
+        else:
+            # A mean needs enough digits to show differences the size of its SD.
+            digits = int(np.clip(np.log10(abs(numbers.mean()) / (numbers.std() or np.inf) + 1) + 2.5, 3, 8))
+            cells = [averaged(numbers, chosen, digits) for chosen in groups.values()]
+            rows.append(
+                [
+                    title,
+                    *cells,
+                    number(median(numbers, mass), digits),
+                    f"{number(numbers.min(), digits)} to {number(numbers.max(), digits)}",
+                ]
+            )
+    table = pd.DataFrame(rows, columns=pd.Index(["variable", *groups, "Median", "Range"], name="group")).set_index(
+        "variable"
+    )
+    return table.drop(columns=["Median", "Range"]) if len(groups) > 1 else table
+
+
+def data_section(document: Document, result: Analysis) -> None:
+    model = result.regression
+    sample = model.sample
+    document.heading(2, "The data", anchor="data")
+    read, used = sample.table.rows_read, model.rows_estimated
+    text = f"Of {count(read, 'row')}, {used:,} are used." if used < read else f"All {count(read, 'row')} are used."
+    if used > model.rows:
+        text += f" The tables, figures and checks describe the {model.rows:,} complete ones."
+    if sample.table.hides_labels:
+        text += " Rows are named by their place in the data, counted from 1."
+    if sample.missing:
+        gaps = sorted(sample.missing.items(), key=lambda item: -item[1].sum())
+        text += f" Values are missing in {listing((f'{name} ({mask.sum():,})' for name, mask in gaps), limit=24)}."
+    if sample.set_aside.any():
+        text += f" {count(sample.set_aside.sum(), 'row')} left out on request, or for a weight of 0."
+    document.add(text, headlines.what_was_left_out(model), headlines.what_was_inferred(model))
+    table = summary_table(model)
+    by_class = f", overall and by {model.outcome.name}" if "Range" not in table else ""
+    weighted = " Means and shares are weighted, and counts are not." * (model.weights.sampling is not None)
+    what = "rows used" if model.weights.heads is None else "trials" if model.spec.trials else "cases"
+    document.table(table, f"The {what}{by_class}: mean (standard deviation), or count (share).{weighted}")
+    document.content["data"]["summary"] = table.rename_axis(columns=None)
+    for sheet in (
+        figures.distributions,
+        figures.missing_map,
+        figures.box_plots,
+        figures.correlations,
+        figures.pair_plot,
+    ):
+        document.figure(sheet(model))

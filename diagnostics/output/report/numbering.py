@@ -1,0 +1,26 @@
+"""A report is shared, and an index can identify people. So it is made from a result that has never seen the labels."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from diagnostics.model.core import Model
+from diagnostics.model.sample import dropped_by_label
+from diagnostics.results.analysis import Analysis
+
+
+def with_numbered_rows(result: Analysis) -> Analysis:
+    model = result.regression
+    table = model.sample.table
+    return result if table.numbering is None or table.hides_labels else result.of(_numbered(model))
+
+
+def _numbered(model: Model) -> Model:
+    spec, table = model.spec, model.sample.table
+    dropped = np.flatnonzero(dropped_by_label(table.as_read, spec)).tolist()
+    return replace(
+        model,
+        spec=replace(spec, drop_rows=(), drop_positions=(*spec.drop_positions, *dropped)),
+        sample=replace(model.sample, table=table.numbered()),
+        candidates=model.candidates and _numbered(model.candidates),
+    )

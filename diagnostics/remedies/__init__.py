@@ -1,0 +1,1 @@
+"""Trying changes to a model, and what they do to its conclusions."""

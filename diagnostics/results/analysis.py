@@ -1,0 +1,200 @@
+"""A fitted model, the verdicts on it, and all that follows from them."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from types import MappingProxyType
+from typing import Any, Generic, Self, TypeVar
+
+import pandas as pd
+
+from diagnostics.checks import CHECKS, require_known
+from diagnostics.checks.check import Subject
+from diagnostics.checks.grading import WORST_FIRST, Status
+from diagnostics.model import effects, tables
+from diagnostics.model.building import build_model
+from diagnostics.model.core import Model
+from diagnostics.model.counterpart import statsmodels_results
+from diagnostics.prediction.challengers import Challenge, challenge
+from diagnostics.prediction.new_data import predict
+from diagnostics.prediction.performance import Prediction
+from diagnostics.prediction.validation import validate
+from diagnostics.remedies import sensitivity
+from diagnostics.remedies.trials import Examination
+from diagnostics.results import snippets
+from diagnostics.results.choice import Selection, Tuning
+from diagnostics.results.finding import CheckResult
+from diagnostics.runtime.threads import one_blas_thread
+
+F = TypeVar("F", bound=CheckResult[Any])
+
+
+class Analysis(Generic[F]):
+    """A fitted model and the verdicts on it. Everything but the fit and the checks is computed when first asked for."""
+
+    finding_type: type[F]
+
+    def __init__(self, examination: Examination) -> None:
+        self.examination = examination
+        model = examination.model
+        applying = [name for name, check in CHECKS.items() if check.needs(model)]
+        wanted = applying if model.spec.checks is None else model.spec.checks
+        findings = [self.finding_type(name, examination, type(self)) for name in CHECKS if name in wanted]
+        findings.sort(key=lambda finding: WORST_FIRST.index(finding.status))
+        self._checks = {finding.id: finding for finding in findings}
+
+    @classmethod
+    def of(cls, model: Model) -> Self:
+        return cls(Examination(Subject(model)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """The model is the whole state: all else follows from it."""
+        return self.of, (self.regression,)
+
+    @property
+    def regression(self) -> Model:
+        return self.examination.model
+
+    @property
+    def checks(self) -> Mapping[str, F]:
+        """Each check's finding, worst first."""
+        return MappingProxyType(self._checks)
+
+    @property
+    def alarms(self) -> list[F]:
+        """The findings that warn or fail."""
+        return [finding for finding in self.checks.values() if finding.is_alarm]
+
+    @property
+    def status(self) -> Status:
+        """The worst status of any check."""
+        return next((finding.status for finding in self.checks.values()), "skipped")
+
+    @property
+    def family(self) -> str:
+        return self.regression.family.name
+
+    @property
+    def event(self) -> str | None:
+        return self.regression.outcome.event
+
+    @property
+    def formula(self) -> str:
+        return str(self.regression.formula)
+
+    @property
+    def excluded(self) -> dict[str, str]:
+        """The columns that were left out, each with its reason."""
+        return dict(self.regression.sample.excluded)
+
+    @property
+    def statistics(self) -> dict[str, float]:
+        """Log-likelihood, AIC, BIC, deviances and R² or pseudo-R²s."""
+        return {
+            name: value if isinstance(value, int) else float(value)
+            for name, value in self.regression.statistics.items()
+        }
+
+    @property
+    def coefficients(self) -> pd.DataFrame:
+        return tables.coefficients(self.regression)
+
+    @property
+    def ratios(self) -> pd.DataFrame:
+        """Exponentiated coefficients with their intervals: odds, rate or relative risk ratios."""
+        return tables.ratios(self.regression)
+
+    odds_ratios = ratios
+
+    @property
+    def term_tests(self) -> pd.DataFrame:
+        """Wald's test of each term as a whole."""
+        return tables.term_tests(self.regression)
+
+    @property
+    def observations(self) -> pd.DataFrame:
+        return tables.observations(self.regression)
+
+    @property
+    def dfbetas(self) -> pd.DataFrame:
+        """How far each row moves each coefficient, in standard errors."""
+        return tables.dfbetas(self.regression)
+
+    @cached_property
+    def model(self) -> Any:
+        """The statsmodels results object, in the user's units and names."""
+        return statsmodels_results(self.regression)
+
+    @property
+    def code(self) -> str:
+        """Python that reproduces this result."""
+        return snippets.diagnose_call(self.regression, "result", {}, shareable=False)
+
+    @cached_property
+    def sensitivity(self) -> pd.DataFrame:
+        """Each coefficient as fitted and under each remedy, and whether its conclusion changes."""
+        remedied = {}
+        for remedy in filter(None, (finding.remedy for finding in self.alarms)):
+            # Another way to draw the same curve adds nothing; another estimator or scale does.
+            others = [other for other in remedy.alternatives if other.clears and not other.reshapes]
+            for each in (remedy, *others):
+                remedied[each.label] = each.trial.examination.model
+        return sensitivity.sensitivity_table(self.regression, remedied)
+
+    @property
+    def conclusions(self) -> str:
+        """Which conclusions survive the remedies, in words."""
+        if self.alarms and not any(finding.remedy for finding in self.alarms):
+            return "No remedy could be fitted, so the conclusions could not be put to the test."
+        return sensitivity.conclusions(self.sensitivity, self.regression)
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        """Cross-validated performance."""
+        return self.validate()
+
+    def validate(self, method: str = "cv", **options: Any) -> Prediction:
+        """Out-of-sample performance by another scheme than the default."""
+        return validate(self.regression, method, **options)
+
+    @cached_property
+    def challenge(self) -> Challenge:
+        """The standard challengers, with their permutation importance and a sentence on the outcome."""
+        return challenge(self.prediction)
+
+    def challengers(self, learners: Any = None) -> pd.DataFrame:
+        """A row for each other learner on the same folds. `learners` names some, or gives estimators of your own."""
+        return (self.challenge if learners is None else challenge(self.prediction, learners)).table
+
+    def select(self, direction: str = "both", criterion: str = "aic") -> Self:
+        """The result after stepwise selection of terms by 'aic', 'bic' or 'cv'."""
+        return self.refit(select=criterion, direction=direction)
+
+    @cached_property
+    def selection(self) -> Selection | None:
+        """After `select`, its path and how stable the choice is."""
+        return Selection(self.regression) if self.regression.candidates else None
+
+    @property
+    def tuning(self) -> Tuning | None:
+        """For ridge, lasso and elastic net, the tuning curve and the coefficient paths."""
+        return Tuning(self.regression) if self.regression.tuning else None
+
+    def predict(self, new: Any, level: float = 0.95) -> pd.DataFrame:
+        """Predictions with intervals, each term's contribution, and a flag for extrapolation."""
+        return predict(self.regression, new, level)
+
+    @cached_property
+    @one_blas_thread()
+    def marginal_effects(self) -> pd.DataFrame:
+        """Average marginal effects, on the scale of the outcome or of each class's probability."""
+        return effects.marginal_effects(self.regression)
+
+    def effect(self, predictor: str) -> pd.DataFrame:
+        """The expected outcome, averaged over the rows, at each of a range of values of one predictor."""
+        return effects.effect_curve(self.regression, predictor)
+
+    def refit(self, **changes: Any) -> Self:
+        """The result for the same data, with these keywords of `diagnose` changed."""
+        spec = self.regression.spec.changed(**changes)
+        require_known(spec.checks)
+        return self.of(build_model(self.regression.sample.table, spec))

@@ -1,0 +1,96 @@
+"""The sentences that every view opens with."""
+
+import numpy as np
+
+from diagnostics.data.weights import total
+from diagnostics.fitting.selection import AFTER_SELECTION
+from diagnostics.model.core import Model
+from diagnostics.results.analysis import Analysis
+from diagnostics.text.wording import capitalised, count, listing, percent, quoted
+
+
+def what_was_modelled(model: Model) -> str:
+    sample, outcome = model.sample, model.outcome
+    read = sample.table.rows_read
+    used = model.rows_estimated
+    rows = f"all {count(read, 'row')}" if used == read else f"{used:,} of {count(read, 'row')}"
+    heads = model.weights.heads
+    if heads is not None:
+        complete, unit = " complete" * (used > model.rows), "trial" if model.spec.trials else "case"
+        rows = f"{model.rows:,}{complete} rows that stand for {count(heads.sum(), unit)}"
+    predictors = len(model.formula.predictors)
+    text = f"{model.family.title} of {outcome.name} on {count(predictors, 'predictor') if predictors else 'a constant'}"
+    text += f", using {rows}"
+    if outcome.has_event:
+        events, share = total(outcome.y, heads), percent(np.average(outcome.y, weights=model.weights.mass))
+        share += " weighted" * (model.weights.sampling is not None)
+        text += (
+            f"; {outcome.name} counts the successes ("
+            if outcome.is_share
+            else f"; the event is {quoted(outcome.event)} ("
+        )
+        text += f"{events:,.0f}, or {share}{', of the complete rows' * (used > model.rows)})"
+    text += f"; {coding}" if (coding := model.family.coding_of(outcome)) else ""
+    text += f", with sampling weights from {model.spec.sampling_weights}" if model.spec.sampling_weights else ""
+    text += f" capped at {model.spec.weight_cap:g} times their mean" if model.spec.weight_cap else ""
+    text += f", with precision weights from {model.spec.weights}" if model.spec.weights else ""
+    text += f", with the offset {model.formula.offset.name}" if model.formula.offset else ""
+    if not model.estimates.is_routine and not model.diverged:
+        text += f". {capitalised(model.estimates.method)}"
+    return f"{text}."
+
+
+def caveat(model: Model) -> str | None:
+    """What the reader must know before trusting a p-value."""
+    return AFTER_SELECTION if model.spec.select or model.spec.selected else model.caveat
+
+
+def what_was_left_out(model: Model) -> str | None:
+    excluded = model.sample.excluded
+    return f"Left out: {listing((f'{name} ({why})' for name, why in excluded.items()), 12)}." if excluded else None
+
+
+def what_was_inferred(model: Model) -> str | None:
+    notes = model.sample.table.notes
+    return f"Read with: {'; '.join(notes)}." if notes else None
+
+
+def undecided(result: Analysis) -> list[str]:
+    return [finding.title.lower() for finding in result.checks.values() if finding.verdict.undecided]
+
+
+def overall_status(result: Analysis) -> str:
+    """Harmless notes leave a pass; doubt does not."""
+    if result.alarms:
+        return result.status
+    return "note" if undecided(result) or result.status == "skipped" else "pass"
+
+
+def overall_verdict(result: Analysis) -> str:
+    failed, warned = ([f.title.lower() for f in result.alarms if f.status == status] for status in ("fail", "warn"))
+    ran = sum(finding.status != "skipped" for finding in result.checks.values())
+    if failed:
+        also = f" and needs attention on {listing(warned, 8)}" if warned else ""
+        return (
+            "The estimates cannot be trusted as they stand: "
+            f"the model fails on {listing(failed, 8)}{',' if also else ''}{also}."
+        )
+    if warned:
+        return f"{count(len(warned), 'check')} of {ran} found a fault large enough to mislead: {listing(warned, 8)}."
+    if ran == 0:
+        return "No check could be run."
+    subject = "The one check found no" if ran == 1 else f"None of the {ran} checks found a"
+    doubt = (
+        f", but the sample is too small to be sure about {listing(undecided(result), 8)}" if undecided(result) else ""
+    )
+    return f"{subject} fault large enough to mislead{doubt}."
+
+
+def opening(model: Model) -> list[str]:
+    return list(
+        filter(None, [what_was_modelled(model), caveat(model), what_was_inferred(model), what_was_left_out(model)])
+    )
+
+
+def closing(result: Analysis) -> str:
+    return " ".join([overall_verdict(result), *([result.conclusions] if result.alarms else [])])

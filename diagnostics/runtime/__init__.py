@@ -1,0 +1,1 @@
+"""Threads, processes, progress and cleaning up."""

@@ -1,0 +1,50 @@
+"""HTML for notebooks, and Markdown for Quarto documents, where it serves PDF and Word too."""
+
+import os
+from collections.abc import Sequence
+from html import escape
+
+import pandas as pd
+
+from diagnostics.text import markup
+from diagnostics.text.formats import formatted
+from diagnostics.text.wording import printable
+
+COLOURS = {"fail": "#b3261e", "warn": "#a85400", "note": "#1a5f96", "pass": "#1e7145", "skipped": "#666d76"}
+_CELL = "text-align:left;vertical-align:top;padding:3px 8px"
+
+
+def in_quarto() -> bool:
+    return "QUARTO_FIG_FORMAT" in os.environ or "QUARTO_DOCUMENT_PATH" in os.environ
+
+
+def _text(text: object) -> str:
+    # MathJax would typeset what lies between two dollar signs, unless they are in different elements.
+    return escape(printable(str(text))).replace("$", "<span>$</span>")
+
+
+def _html_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> str:
+    def cell(tag: str, value: object) -> str:
+        colour = COLOURS.get(str(value).lower()) if header[0] == "Verdict" and str(value).isupper() else None
+        return f'<{tag} style="{_CELL}{f";font-weight:bold;color:{colour}" if colour else ""}">{_text(value)}</{tag}>'
+
+    lines = [
+        "".join(cell("th", value) for value in header),
+        *("".join(cell("td", value) for value in row) for row in rows),
+    ]
+    return f"<table>{''.join(f'<tr>{line}</tr>' for line in lines)}</table>"
+
+
+def html(blocks: Sequence[str | pd.DataFrame]) -> str:
+    """Paragraphs and tables."""
+    texts = [block if isinstance(block, str) else formatted(block) for block in blocks]
+    return "\n".join(
+        f"<p>{_text(text)}</p>" if isinstance(text, str) else _html_table(list(text.columns), text.to_numpy().tolist())
+        for text in texts
+    )
+
+
+def markdown(blocks: Sequence[str | pd.DataFrame]) -> str:
+    return (
+        "\n\n".join(markup.escape(b) if isinstance(b, str) else markup.frame_table(formatted(b)) for b in blocks) + "\n"
+    )

@@ -1,1 +1,0 @@
-"""The terminal, the notebook and JSON: views of one result."""
