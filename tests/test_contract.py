@@ -115,5 +115,7 @@ def test_every_combination(kind, weights):
             assert np.isfinite(result.validate(folds=2).metrics["estimate"]).all(), keywords
         elif estimator not in (*PENALTIES, "tls", "percentage"):
             # The model is nearly right, so every kind of error estimates about the same thing.
-            close(result.coefficients["estimate"], default["estimate"], 0.2 if estimator in ("wls", "ar1") else 1e-6)
+            moved = (result.coefficients["estimate"] - default["estimate"]).abs() / default["std_error"]
+            # These two estimate their weights with the clusters or the order in view.
+            assert moved.max() < (0.5 if estimator in ("wls", "ar1") else 1e-6), keywords
             assert (result.coefficients["std_error"] / default["std_error"]).between(1 / 5, 5).all(), keywords

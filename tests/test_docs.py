@@ -9,11 +9,13 @@ from matplotlib import pyplot
 import diagnostics
 from diagnostics.checks import CHECKS
 from diagnostics.design.expressions import FUNCTIONS
+from diagnostics.families import FAMILIES
 from diagnostics.reading.options import READ_KEYWORDS
 from diagnostics.spec import CHOICES, Spec
 from tests.support import ROOT
 
 PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
+INTERNAL = ("blocks", "finding_type", "of", "regression")
 
 
 @pytest.mark.parametrize(
@@ -42,6 +44,6 @@ def test_every_public_name_is_in_the_manual():
         *(field.name for field in dataclasses.fields(Spec)),
     ]
     names += [value for values in CHOICES.values() for value in values]
-    names += [name for name in vars(diagnostics.Result) if not name.startswith("_")]
+    names += [*FAMILIES, *(name for name in dir(diagnostics.Result) if name[0] != "_" and name not in INTERNAL)]
     manual = " ".join(PAGES.values())
     assert [name for name in names if not re.search(rf"[`.\"]{name}\b", manual)] == []

@@ -156,8 +156,11 @@ def awkward_models(draw):
     frame = pd.DataFrame({f"x{k}": kinds[rng.choice(5, p=[0.6, 0.1, 0.1, 0.1, 0.1])]() for k in range(width)})
     family = draw(st.sampled_from(list(FAMILIES)))
     counts = rng.poisson(rng.choice([0.05, 2, 1e6]), rows) + (np.arange(rows) == 1)
-    y = kinds[rng.integers(3)]() if family == "linear" else counts
-    y = y % 2 if family in ("logistic", "probit") else y % 3 if family in ("multinomial", "ordinal") else y
+    amounts = rng.gamma(rng.choice([0.1, 3]), rng.choice([1, 1e12]), rows) + 1e-30
+    outcomes = {"linear": kinds[rng.integers(3)](), "gamma": amounts, "tweedie": amounts * (counts > 0)}
+    outcomes |= {"beta": rng.beta(0.3, 2, rows).clip(1e-12, 0.999), "fractional": counts % 4 / 3}
+    outcomes |= {"logistic": counts % 2, "probit": counts % 2, "multinomial": counts % 3, "ordinal": counts % 3}
+    y = outcomes.get(family, counts)
     estimator = draw(
         st.sampled_from(("ml", "ml", *(name for name, each in ESTIMATORS.items() if each.suits(FAMILIES[family]))))
     )
@@ -166,6 +169,12 @@ def awkward_models(draw):
         frame = frame.assign(unit=np.arange(rows) % 3, time=np.arange(rows))
         keywords |= {"cluster": draw(st.sampled_from(["unit", None])), "order": draw(st.sampled_from(["time", None]))}
         keywords["covariance"] = draw(st.sampled_from([each for each in CHOICES["covariance"] if each != "bootstrap"]))
+    if role := draw(st.sampled_from([None, None, "frequencies", "sampling_weights", "weights", "trials", "offset"])):
+        sizes = rng.poisson(rng.choice([2, 2 if keywords["missing"] == "impute" else 1e4]) * rng.gamma(1, 1, rows)) + (
+            role == "trials"
+        )
+        frame, keywords[role] = frame.assign(size=np.log1p(sizes) if role == "offset" else sizes), "size"
+        y = rng.binomial(sizes, rng.choice([0.02, 0.5])) if role == "trials" else y
     return frame.assign(y=y), keywords
 
 

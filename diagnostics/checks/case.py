@@ -139,7 +139,7 @@ class Case:
         if self.model.assumes(Assumption.RISKS):
             many = self.fit.weights.count(np.isin(np.arange(len(self.fit.y)), group.rows)) > SMALL_GROUP
             return None if many and self.calibration and self.calibration.p < ALARM_P else group
-        if not self.model.assumes(Assumption.CONSTANT_VARIANCE):
+        if not any(map(self.model.assumes, (Assumption.CONSTANT_VARIANCE, Assumption.VARIANCE_FUNCTION))):
             return group
         if self.spread.by_row is None or self.spread.found[0].p >= ALARM_P:
             return group

@@ -188,6 +188,7 @@ def _allowances(found: Collinearity, term: Term) -> list[str]:
         "terms' own powers and interactions": bool(found.relatives(term)),
         "the number of coefficients in a term": len(found.plain.columns[term]) > 1,
         "inflation by the model's weights": found.weighted.vif(term) > 1.001 * found.plain.vif(term),
+        "the model's weights": found.graded[term] > 1.001 * found.weighted.vif(term),
     }
     return [kind for kind, applies in kinds.items() if applies]
 

@@ -61,6 +61,8 @@ class Table:
     inherited: Inherited = field(default_factory=Inherited)
     source: "Table | None" = None
     """If columns were read anew for one model, the table as it was read."""
+    part_of: "tuple[Table, Array] | None" = None
+    """If `where` chose these rows, the whole table and their positions in it."""
     prepare: Callable[[Any], pd.DataFrame] | None = None
     """For a fitted pipeline, what turns new data into this table's columns."""
 
@@ -90,8 +92,10 @@ class Table:
         return self.blocks.get(variable, (variable,))
 
     def only(self, rows: Array) -> "Table":
+        whole, positions = self.part_of or (self, np.arange(len(self.frame)))
         return replace(
             self,
+            part_of=(whole, positions[rows]),
             frame=self.frame[rows],
             written={name: texts[rows] for name, texts in self.written.items()},
             numbering=None if self.numbering is None else self.numbering[rows],

@@ -31,7 +31,7 @@ class Survey:
                 f"In {quoted(strata.name)}, the {agree(lonely, 'stratum', 'strata')} {listing(lonely)} "
                 f"{agree(lonely, 'has', 'have')} only one sampling unit (one {unit}), from which no variance can be "
                 "estimated. Merge each such stratum with a similar one. If you filtered the survey, pass all its rows "
-                "and leave the outcome empty in those that you do not want."
+                "and choose the subpopulation with `where`."
             )
         return cls(units, layers[first])
 

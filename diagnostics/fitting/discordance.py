@@ -133,7 +133,7 @@ def _improbable_rows(fit: Fit) -> tuple[Array, float]:
     share = max(3, int(fit.n * LARGEST_GROUP_SHARE / 2))
     remote = row_norms_squared(fit.basis.matrix) * fit.free
     held = _either(*(_with_ties(fit, each, min(share, fit.n // 4)) for each in (remote, np.abs(fit.eta) * fit.free)))
-    if not len(held):
+    if not 0 < len(held) < np.count_nonzero(fit.free):
         return nothing
     q, step = _step_without(fit, held)
     change = q @ step / np.sqrt(np.maximum(np.asarray(fit.row_information)[held], 1e-300))

@@ -474,6 +474,6 @@ class Fit(Fitted):
             standardised = self.adjusted_residuals[self.free] / np.sqrt(self.scale)
             return Ordered.of(standardised, at(self.weights.multiplicity, self.free))
 
-        scale = self.scale if precision is None else self.scale / precision
+        scale = self.scale if precision is None else self.scale / np.where(precision > 0, precision, np.nan)
         new = NewRows(eta, variance, scale, max(self.df_resid, 1), residuals if own_shape and self.is_usable else None)
         return self.family.prediction_interval(new, level)

@@ -121,7 +121,7 @@ class _Quadratic:
 
     @cached_property
     def _root(self) -> Array:
-        jitter = 1e-12 * (self.inner.diagonal().max() or 1) * np.eye(len(self.inner))
+        jitter = 1e-12 * (self.gram.diagonal().max() or 1) * np.eye(len(self.inner))
         return np.asfortranarray(linalg.cholesky(self.inner + jitter, check_finite=False))
 
     def _with_lasso(self, pull: Array, start: Array, penalty: float, share: float) -> Array:

@@ -55,7 +55,7 @@ def _fitted(sample: Sample, spec: Spec) -> Model:
     family, outcome = _family_and_outcome(sample, design, spec)
     method = Method.of(spec, family, sample.formula.response.code, table.inherited.errors)
     layout = family.layout(outcome, design, spec)
-    dependence = dependence_in(table.frame, sample.positions, spec, crossed_column(table, spec))
+    dependence = dependence_in(table, sample.positions, spec, crossed_column(table, spec))
     rows = design.x, outcome.y, design.offset, weights, dependence
     problem = Problem(spec, family, design, layout, outcome.labels, *rows)
     _require_estimable(problem, sample)
@@ -105,7 +105,7 @@ def incomplete_problem(model: Model) -> tuple[Problem, Array]:
     table, spec = model.sample.table, model.spec
     x, y, offset, rows = incomplete_design(model.sample, model.design, model.outcome, spec)
     weights = weights_in(table.frame[list(spec.roles)].iloc[rows], spec)
-    dependence = dependence_in(table.frame, rows, spec, crossed_column(table, spec))
+    dependence = dependence_in(table, rows, spec, crossed_column(table, spec))
     return replace(model.problem, x=x, y=y, offset=offset, weights=weights, dependence=dependence), rows
 
 

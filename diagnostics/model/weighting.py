@@ -5,11 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from diagnostics.data.table import Table
 from diagnostics.data.weights import Weights
 from diagnostics.design.dependence import Dependence
 from diagnostics.design.survey import Survey
 from diagnostics.errors import DiagnosticsError
 from diagnostics.numerics.arrays import Array
+from diagnostics.reading.rereading import reread
 from diagnostics.spec import Spec
 from diagnostics.text.wording import quoted, rows_named
 
@@ -64,12 +66,15 @@ def weights_in(frame: pd.DataFrame, spec: Spec) -> Weights:
     return Weights(cases, trials, precision, sampling)
 
 
-def dependence_in(frame: pd.DataFrame, rows: Array, spec: Spec, crossed: str | None) -> Dependence:
-    """`frame` is the whole table, since a survey's design includes the rows that the model leaves out."""
-    cluster, order, second = (frame[name].iloc[rows] if name else None for name in (spec.cluster, spec.order, crossed))
+def dependence_in(table: Table, rows: Array, spec: Spec, crossed: str | None) -> Dependence:
+    columns = (spec.cluster, spec.order, crossed)
+    cluster, order, second = (table.frame[name].iloc[rows] if name else None for name in columns)
     dependence = replace(Dependence.of(cluster, order), crossed=Dependence.of(second, None).cluster)
     if not spec.is_survey:
         return dependence
+    # A survey's design includes the rows that the model leaves out.
+    whole, rows = (table.part_of[0], table.part_of[1][rows]) if table.part_of else (table, rows)
+    frame = reread(whole, filter(None, (spec.cluster, spec.strata))).frame
     known = frame[list(filter(None, (spec.sampling_weights, spec.cluster, spec.strata)))].notna().all(axis=1).to_numpy()
     clusters, strata = (frame[name][known] if name else None for name in (spec.cluster, spec.strata))
     survey = Survey.of(int(known.sum()), clusters, strata).take(np.cumsum(known)[rows] - 1)

@@ -9,7 +9,7 @@ import diagnostics
 from benchmarks.verdicts.scenarios import TUNING
 from tests.support import DATA, FORMULAS, reference
 
-NUMBER = re.compile(r"(?<![\w.\[])[−-]?\d[\d,]*(?:\.\d+)?(?:e−?\d+)?%?")
+NUMBER = re.compile(r"(?<![\w.\[])[−-]?\d[\d,]*(?:\.\d+)?(?:e[−+-]?\d+)?%?")
 # Numbers that are part of the words, and lists of rows and of names.
 WORDING = re.compile(
     r"95% prediction|exceed a VIF of 10|fewer than 5|over 100|AR\(1\)|\d+ more|(?:under 0\.1|over 99\.9)%|"

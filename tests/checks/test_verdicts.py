@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 import diagnostics
-from benchmarks.verdicts import scenarios, study
+from benchmarks.verdicts import families, scenarios, study
+from diagnostics.checks import CHECKS
 from tests.support import DATA, alarms, noise, sound, statuses
 
 
@@ -16,6 +17,28 @@ def test_quick_study(truth):
     # Room for the sampling error of so few runs; the full study holds the targets.
     assert table["diagnostics"].mean() <= 0.03, table[table["diagnostics"] > 0]
     assert table["other alarm"].mean() <= (0.15 if truth == "faint" else 0.05), table[table["other alarm"] > 0]
+    # Pooled, one check could stop firing, or always fire, unseen.
+    by_check = table.groupby("check")["diagnostics"].mean()
+    assert by_check.max() <= 0.1, by_check
+    assert table.loc[table["runs"] > 1, "diagnostics"].max() <= 0.4, table[table["diagnostics"] > 0]
+
+
+def test_the_study_plants_a_fault_for_every_check_of_the_residuals():
+    planted = {each.check for each in scenarios.HELD_OUT if each.truth == "harmful"} | set(families.FAULTS.values())
+    assert set(CHECKS) - planted == {"deviance", "sample_size", "sampling_weights"}
+
+
+@pytest.mark.parametrize("kind", families.OUTCOMES)
+def test_amounts_shares_and_surveys(kind):
+    for fault in ["none", "curve", *["variance"] * (not kind.endswith("survey"))]:
+        *_, named, _, other, _ = families.rates(kind, fault, 1500, 4)
+        assert other <= 0.25 and (fault == "none" or named == 1), fault
+
+
+def test_a_wrong_variance_is_not_taken_for_bad_rows():
+    rng, frame = np.random.default_rng(0), sound(4000)
+    frame["y"] = rng.poisson(np.exp(1.5 + 0.9 * frame["a"]) * rng.gamma(1.5, 1 / 1.5, 4000))
+    assert alarms(diagnostics.diagnose(frame, "y ~ a + b", family="quasi_poisson")) == {"variance_function"}
 
 
 @pytest.mark.parametrize(

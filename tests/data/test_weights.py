@@ -1,6 +1,7 @@
 """Frequencies and trials are never written out as rows. Here they are, as the oracle."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from diagnostics.data.weights import in_proportion
 from diagnostics.numerics.ordered import Ordered, mid_ranks
 from diagnostics.output.report.rendering import assets
 from diagnostics.output.report.sections import compose
-from tests.support import HOUSEHOLDS, OUTCOMES, alarms, close
+from tests.support import HOUSEHOLDS, OUTCOMES, alarms, close, statuses
 
 FRAME = HOUSEHOLDS.head(200).assign(times=lambda each: each["times"] - 1)
 LONG = FRAME.loc[FRAME.index.repeat(FRAME["times"])]
@@ -46,15 +47,15 @@ def test_frequencies_are_repeated_rows(kind):
 def test_the_checks_see_repeated_rows(kind, monkeypatch):
     # The long table's rows are copies on purpose.
     monkeypatch.setattr("diagnostics.fitting.repeats.COPIED_P", 0)
-    short, long = pair(f"{OUTCOMES[kind][0]} ~ x + gappy + g", **OUTCOMES[kind][1], cluster="village")
+    both = partial(pair, f"{OUTCOMES[kind][0]} ~ x + gappy + g", **OUTCOMES[kind][1], cluster="village")
+    short, long = both()
+    assert alarms(short) == alarms(long)
+    # The search for a discordant group takes a row's cases together, so it may set other rows aside.
+    monkeypatch.setattr("diagnostics.checks.case.find_group", lambda *_: None)
+    short, long = both()
+    assert statuses(short) == statuses(long)
     for name, finding in long.checks.items():
         numbers = {key: value for key, value in finding.statistics.items() if isinstance(value, float)}
-        assert short.checks[name].is_alarm == finding.is_alarm, name
-        if name == "influence":
-            # The search for a discordant group takes a row's cases together.
-            numbers = {key: value for key, value in numbers.items() if key.startswith("max_")}
-        else:
-            assert short.checks[name].status == finding.status, name
         assert {key: short.checks[name].statistics[key] for key in numbers} == pytest.approx(
             numbers, rel=1e-3, abs=1e-6, nan_ok=True
         ), name
@@ -147,3 +148,13 @@ def test_order_statistics_of_counts(pairs):
     close(ordered.bounds(chances), np.quantile(long, chances, method="weibull"))
     close(np.repeat(mid_ranks(values, counts), counts.astype(int)), pd.Series(long).rank() - 0.5)
     close(values[in_proportion(counts, np.arange(len(values)), 100)], long)
+
+
+def test_a_new_row_of_no_precision_has_no_prediction_interval():
+    predicted = diagnostics.diagnose(FRAME, "cost ~ x", weights="precision").predict({"x": [1, 1], "precision": [0, 2]})
+    assert predicted.filter(regex="pred.*low").isna().to_numpy().tolist() == [[True], [False]]
+
+
+def test_a_table_whose_rows_are_all_equally_remote():
+    table = {"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [30, 10, 10, 30]}
+    assert diagnostics.diagnose(pd.DataFrame(table), "y ~ x", frequencies="n").checks["influence"].status == "pass"

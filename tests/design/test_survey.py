@@ -39,6 +39,9 @@ def test_rows_of_no_weight_and_dropped_rows_stay_in_the_design():
     blanked = surveyed(HOUSEHOLDS.assign(event=HOUSEHOLDS["event"].mask(outside)))
     close(surveyed(HOUSEHOLDS.assign(w=HOUSEHOLDS["w"].mask(outside, 0))).coefficients, blanked.coefficients)
     close(surveyed(drop_positions=np.flatnonzero(outside)).coefficients, blanked.coefficients)
+    chosen = surveyed(HOUSEHOLDS.assign(outside=outside, all=1), where={"all": 1, "outside": False})
+    close(chosen.coefficients, blanked.coefficients)
+    close(chosen.refit(seed=1).coefficients, blanked.coefficients)
     with pytest.raises(DiagnosticsError, match=r"stratum '1' has only one sampling unit.*'unit'.*Merge"):
         surveyed(HOUSEHOLDS[~outside])
 

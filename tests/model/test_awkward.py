@@ -21,7 +21,7 @@ FRAME = sound(80)
 PREDICTORS = FRAME[["a", "b", "g"]]
 
 
-def honours_the_contract(result, drawn=False):
+def honours_the_contract(result, frame, drawn=False):
     text = f"{result} {result._repr_html_()}"
     json.dumps(result.to_dict(), allow_nan=False)
     assert not re.search(r"\b(nan|inf)\b|[=(] ?–", text), text
@@ -29,7 +29,12 @@ def honours_the_contract(result, drawn=False):
     for finding in result.checks.values():
         assert finding.summary.endswith(".")
         if finding.remedy:
-            assert finding.remedy.apply().checks[finding.id].is_alarm != finding.remedy.clears
+            # Its code, run on the data, shares nothing with the trial that `clears` came from.
+            names = {"data": frame}
+            exec(result.code, names)
+            exec(finding.remedy.code, names)
+            assert names["remedied"].checks[finding.id].is_alarm != finding.remedy.clears
+            close(names["remedied"].coefficients, finding.remedy.apply().coefficients)
     document = compose(result)
     json.dumps(document.content, allow_nan=False)
     if drawn:
@@ -73,8 +78,21 @@ AWKWARD = {
 def test_awkward_models(case, outcome):
     frame, formula = AWKWARD[case]
     before = frame.copy(deep=True)
-    honours_the_contract(diagnostics.diagnose(frame, formula.format(outcome)), drawn=True)
+    honours_the_contract(diagnostics.diagnose(frame, formula.format(outcome)), frame, drawn=True)
     pd.testing.assert_frame_equal(frame, before)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "clears"),
+    [("a + a**2", True), ("a + sin(40 * a) * 3 + sin(9 * a) * 3", False)],
+    ids=["a parabola", "too many waves for any spline"],
+)
+def test_a_remedy_clears_only_what_it_removes(outcome, clears):
+    frame = sound(4000).eval(f"y = {outcome}")
+    frame["y"] += noise(4000) / 2
+    remedy = diagnostics.diagnose(frame, "y ~ a").checks["linearity"].remedy
+    left = (remedy.apply().observations["fitted"] - frame.eval(outcome)).std()
+    assert remedy.clears == clears == (left < 0.1)
 
 
 def test_a_perfect_fit_has_no_tests():
@@ -180,11 +198,24 @@ COLUMNS = {
 def test_any_small_table(n, kinds, roles, seed):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame({f"v{k}": COLUMNS[kind](rng, n) for k, kind in enumerate(kinds)})
+    predictors, frame = list(frame)[1:], frame.assign(t=range(n), c=np.arange(n) // 4)
     try:
-        result = diagnostics.diagnose(
-            frame.assign(t=range(n), c=np.arange(n) // 4), target="v0", predictors=list(frame)[1:], **roles
-        )
+        result = diagnostics.diagnose(frame, target="v0", predictors=predictors, **roles)
     except DiagnosticsError as error:
         assert str(error).endswith((".", "?"))
     else:
-        honours_the_contract(result)
+        honours_the_contract(result, frame)
+
+
+def test_sensitivity_after_selection():
+    result = diagnostics.diagnose(FRAME.eval("y = y + 2 * a**2"), "y ~ a + b", select="bic")
+    assert "no" in set(result.sensitivity.loc["a", "comparable"])
+
+
+@pytest.mark.parametrize("related", [{"cluster": "t"}, {"order": "t"}])
+def test_separated_classes_with_related_rows(related):
+    frame = FRAME.assign(k=pd.cut(FRAME["a"], 3, labels=list("pqr")).astype(str), t=np.arange(80) // 4)
+    result = diagnostics.diagnose(
+        frame, "k ~ a + b", covariance="cluster" if "cluster" in related else "newey_west", **related
+    )
+    assert result.checks["separation"].status == "fail" and result.coefficients["p_value"].isna().all()
