@@ -10,7 +10,7 @@ import pandas as pd
 from diagnostics.adapters import pipelines
 from diagnostics.adapters.statsmodels_fit import TOLERANCE, distance_from_best, split_keywords
 from diagnostics.data.inherited import Inherited
-from diagnostics.data.table import Table
+from diagnostics.data.table import Table, with_columns
 from diagnostics.design.encoding import unique_names
 from diagnostics.design.formula import Factor, Formula
 from diagnostics.errors import DiagnosticsError
@@ -103,7 +103,7 @@ def _table(
     gaps = given.rename(columns=str)[list(dict.fromkeys(name for own in origins.values() for name in own))].isna()
     changed = [name for name in origins if name in given and not features[name].equals(given[name].astype(float))]
     table = replace(
-        load(features.assign(**more), EVERY_ROW),
+        load(with_columns(features, more), EVERY_ROW),
         prepare=partial(pipelines.features, users.estimator),
         blocks={term: names for term, names in terms.items() if len(names) > 1},
         labels=dict.fromkeys(changed, "in the pipeline's units"),

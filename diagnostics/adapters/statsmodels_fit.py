@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from diagnostics.adapters.recognition import UsersFit, recognised, rows_fitted
-from diagnostics.data.table import Table, numbering_of
+from diagnostics.data.table import Table, numbering_of, with_columns
 from diagnostics.design.encoding import INTERCEPT, unique_names
 from diagnostics.design.formula import Factor, Formula, parse, quote
 from diagnostics.errors import DiagnosticsError
@@ -80,7 +80,7 @@ def _through_formula(fitted: UsersFit, spec: Spec) -> Model | None:
     kept = np.delete(np.arange(len(frame)), fitted.dropped)
     placed = {name: pd.Series(values, kept).reindex(range(len(frame))).array for name, values in columns.items()}
     try:
-        table = replace(load(frame.assign(**placed), EVERY_ROW), inherited=fitted.inherited)
+        table = replace(load(with_columns(frame, placed), EVERY_ROW), inherited=fitted.inherited)
         formula = parse(f"{response} ~ {' + '.join([str(int(len(terms) < len(fitted.term_columns))), *terms])}")
         spec = replace(spec, formula=str(formula))
         model = build_model(table, spec)
@@ -118,7 +118,7 @@ def _through_columns(fitted: UsersFit, spec: Spec) -> Model:
     endog = fitted.results.model.endog_names
     target = unique_names([*names, str(endog[0] if isinstance(endog, list) else endog)])[-1]
     frame = pd.DataFrame(x, columns=names, index=fitted.data.row_labels).drop(columns=[names[k] for k in ones])
-    frame = frame.assign(**{target: fitted.y}, **fitted.extras)
+    frame = with_columns(frame, {target: fitted.y, **fitted.extras})
     source, errors = rows_fitted(fitted.results.model), fitted.inherited.errors
     for name in (*spec.roles, errors and errors.crossed):
         if name not in frame and name in source:

@@ -10,7 +10,7 @@ from diagnostics.adapters.sklearn_fit import from_scikit_learn, is_scikit_learn
 from diagnostics.adapters.statsmodels_fit import from_statsmodels
 from diagnostics.api.objects import Result
 from diagnostics.checks import require_known
-from diagnostics.data.table import is_dates, is_labels
+from diagnostics.data.table import is_dates, is_labels, with_columns
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.model.building import build_model
 from diagnostics.reading import load
@@ -56,7 +56,7 @@ def diagnose(
     if outcome is not None and data is None:
         if outcome.name in as_frame(X).columns:
             raise DiagnosticsError(f"`X` has a column with the outcome's name, {outcome.name!r}.")
-        data, target = as_frame(X).assign(**{outcome.name: outcome.array}), None if formula else outcome.name
+        data, target = with_columns(as_frame(X), {outcome.name: outcome.array}), None if formula else outcome.name
     elif outcome is not None and not is_scikit_learn(data):
         raise DiagnosticsError("`X` and `y` go with a scikit-learn model, or in place of `data`.")
     spec = Spec.of(

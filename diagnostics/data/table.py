@@ -126,3 +126,11 @@ def is_labels(values: pd.Series) -> bool:
 
 def is_dates(values: pd.Series) -> bool:
     return values.dtype.kind in "mM"
+
+
+def with_columns(frame: pd.DataFrame, columns: Mapping[str, Any]) -> pd.DataFrame:
+    """As `assign`, which fails for a column called self."""
+    frame = frame.copy(deep=False)
+    for name, values in columns.items():
+        frame[name] = values
+    return frame

@@ -73,9 +73,16 @@ class Tweedie(Amounts):
         logs = np.log(times(positive ** (2 - self.power), at(weights.precision, y > 0)) / (2 - self.power) / guess)
         grid = np.arange(np.floor((logs.min() - REACH) / SPACING), (logs.max() + REACH) / SPACING + 1) * SPACING
         series = CubicSpline(grid, log_series(grid, self.power))
+        # The search needs only the rows' distribution over the grid, since an error in its answer counts squared.
+        cell, part = np.divmod((logs - grid[0]) / SPACING, 1)
+        ends = (
+            np.bincount(cell.astype(int) + k, times(share, counts), len(grid))
+            for k, share in enumerate((1 - part, part))
+        )
+        masses = np.add(*ends)
 
         def slope(shift: float) -> float:
-            return total(series(logs + shift, 1), counts) - deviance / guess * np.exp(shift) / 2
+            return total(series(grid[masses > 0] + shift, 1), masses[masses > 0]) - deviance / guess * np.exp(shift) / 2
 
         inside = slope(-REACH) > 0 > slope(REACH)
         shift = optimize.brentq(slope, -REACH, REACH, xtol=1e-7) if inside else 0.0

@@ -428,7 +428,7 @@ class Fit(Fitted):
         except np.linalg.LinAlgError:
             return None
         if self.is_least_squares:
-            gamma = self.gamma + np.linalg.solve(gram, (weights.prior * (self.y[rows] - self.eta[rows])) @ basis)
+            gamma = self.gamma + np.linalg.solve(gram, (weights.prior * (self.y - self.eta).take(rows)) @ basis)
         else:
             search = self.family.climb if isinstance(self.family, Shaped) else self.family.maximise
             _, gamma, converged = search(Observed(self.y[rows], basis, weights, at(self.offset, rows)), self.gamma)

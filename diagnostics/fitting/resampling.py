@@ -33,7 +33,8 @@ class Subset(NamedTuple):
 
     @classmethod
     def holding(cls, rows: Array, cases: Array) -> "Subset":
-        return cls(rows[cases > 0], cases[cases > 0].astype(float))
+        held = np.flatnonzero(cases > 0)
+        return cls(rows.take(held), cases.take(held).astype(float))
 
 
 Fold = tuple[Subset, Subset]
@@ -53,7 +54,7 @@ def folds_of_cases(rows: Array, cases: Array, shares: Array, rng: np.random.Gene
 def of_units(units: Array, cases: Array | None = None) -> Draw:
     """`units` says for each row what it is drawn with: itself, or its cluster."""
     size = int(units.max()) + 1
-    return lambda rng: times(np.bincount(rng.integers(size, size=size), minlength=size)[units], cases)
+    return lambda rng: times(np.bincount(rng.integers(size, size=size), minlength=size).take(units), cases)
 
 
 def of_rows(order: Array, cases: Array | None) -> Draw:

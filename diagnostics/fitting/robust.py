@@ -11,7 +11,7 @@ from diagnostics.errors import DiagnosticsError
 from diagnostics.fitting.equations import Equations, RowScores
 from diagnostics.fitting.fit import Fit
 from diagnostics.numerics.arrays import Array
-from diagnostics.numerics.linalg import weighted_gram
+from diagnostics.numerics.linalg import rows_of, weighted_gram
 from diagnostics.numerics.ordered import Ordered, median, variance
 from diagnostics.runtime.threads import quietly
 
@@ -159,7 +159,7 @@ def ar1(fit: Fit, dependence: Dependence) -> Autoregression:
 def total_least_squares(x: Array, y: Array, kept: Array, intercept: bool, counts: Array) -> Array:
     """Orthogonal regression: every column is taken to have an error of the same variance, in its own units."""
     slopes, drawn = kept[int(intercept) :], np.flatnonzero(counts > 0)
-    data, counts = np.vstack([x.T[np.ix_(slopes, drawn)], y[drawn]]).T, counts[drawn]
+    data, counts = np.vstack([rows_of(x, drawn).T[slopes], y[drawn]]).T, counts[drawn]
     centre = counts @ data / counts.sum() * intercept
     normal = linalg.eigh(weighted_gram(data - centre, counts), subset_by_index=(0, 0))[1][:, 0]
     estimate = np.full(x.shape[1], np.nan)

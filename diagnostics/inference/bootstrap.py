@@ -31,10 +31,10 @@ class Bootstrap(Covariance):
             draw, units = resampling.of_units(cluster, fit.weights.cases), "clusters"
         else:
             draw, units = resampling.of_rows(fit.canonical_order, fit.weights.cases), "rows"
-        known = np.isfinite(solution.estimate)
+        known, every = np.isfinite(solution.estimate), np.arange(len(fit.y))
 
         def refitted(resample: resampling.Resample) -> Array | None:
-            drawn = resampling.Subset.holding(np.arange(len(fit.y)), resample.counts())
+            drawn = resampling.Subset.holding(every, resample.counts())
             found = estimator.resampled(problem, solution, drawn) if len(drawn.rows) else None
             return found[known] if found is not None and np.isfinite(found[known]).all() else None
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from diagnostics.data.table import is_labels
+from diagnostics.data.table import is_labels, with_columns
 from diagnostics.data.weights import in_proportion
 from diagnostics.design.expressions import Labels
 from diagnostics.design.formula import Factor
@@ -84,8 +84,8 @@ class _Rows:
         others = self.eta - part.predictors(self.x[:, columns], slopes_of_part)
         shares = weights * self.shares
         for value in settings:
-            frame = narrow.assign(
-                **{name: pd.Series(value, index=kind.index, dtype=kind.dtype if is_labels(kind) else None)}
+            frame = with_columns(
+                narrow, {name: pd.Series(value, index=kind.index, dtype=kind.dtype if is_labels(kind) else None)}
             )
             # Where the new columns are the same in every row, one row tells them.
             telling = frame.head(1) if involved == {name} and not isinstance(value, np.ndarray) else frame

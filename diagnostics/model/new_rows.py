@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics.data.table import Table, is_labels
+from diagnostics.data.table import Table, is_labels, with_columns
 from diagnostics.design.expressions import Labels, column_value, same_number
 from diagnostics.design.matrix import Design
 from diagnostics.errors import DiagnosticsError
@@ -66,7 +66,7 @@ def _loaded(model: Model, data: Any, with_outcome: bool) -> Table:
         if isinstance(given, pd.DataFrame):
             wanted = filter(None, (model.outcome.name, model.spec.weights))
             others = [name for name in wanted if name in given and name not in data]
-            data = data.assign(**{name: given[name].array for name in others})
+            data = with_columns(data, {name: given[name].array for name in others})
     # Every row that is given gets its prediction.
     return load(data, options if with_outcome else replace(options, totals="keep"), old.conventions)
 

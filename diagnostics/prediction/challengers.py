@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from diagnostics.data.table import with_columns
 from diagnostics.data.weights import in_proportion
 from diagnostics.design.axes import Axis
 from diagnostics.errors import DiagnosticsError, unknown
@@ -197,7 +198,7 @@ class Challenge(Displayed):
             frame, features = rows.frame.iloc[repeated], self._features[repeated]
             if axis and axis.factor:
                 names = [c for name in axis.factor.variables for c in rows.model.sample.table.columns_behind(name)]
-                frame = frame.assign(**{name: rows.frame[name].array[donors] for name in names})
+                frame = with_columns(frame, {name: rows.frame[name].array[donors] for name in names})
                 features[:, owners == axis.name] = self._features[np.ix_(donors, owners == axis.name)]
             predicted = {REGRESSION: own(frame)} | {
                 name: learners.predicted_by(entry.last, features, classes)

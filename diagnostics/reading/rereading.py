@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics.data.table import Table, is_labels
+from diagnostics.data.table import Table, is_labels, with_columns
 from diagnostics.design.expressions import Labels
 from diagnostics.errors import DiagnosticsError
 from diagnostics.reading.frames import matching
@@ -30,9 +30,7 @@ def reread(table: Table, as_labels: Iterable[str] = (), as_numbers: Iterable[str
         changed[name] = _as_numbers(table, name)
     if not changed and len(doubts) == len(table.doubts):
         return table
-    frame = table.frame.copy(deep=False)
-    for name, values in changed.items():
-        frame[name] = values
+    frame = with_columns(table.frame, changed)
     return replace(table, frame=frame, doubts=doubts, notes=tuple(notes), source=table.as_read)
 
 

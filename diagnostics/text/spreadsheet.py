@@ -13,6 +13,6 @@ def _as_text(cell: object) -> object:
 
 
 def as_csv(table: pd.DataFrame) -> str:
-    texts = {name: column.map(_as_text) for name, column in table.items() if column.dtype.kind == "O"}
-    table = table.assign(**texts).rename(index=_as_text, columns=_as_text)
+    table = table.apply(lambda column: column.map(_as_text) if column.dtype.kind == "O" else column)
+    table = table.rename(index=_as_text, columns=_as_text)
     return table.rename_axis([_as_text(name) for name in table.index.names]).to_csv(lineterminator="\n")

@@ -48,7 +48,7 @@ def unaccounted(result):
         text, values = WORDING.sub("", finding.summary), leaves(finding.statistics)
         for name in sorted(names, key=len, reverse=True):
             text = text.replace(name, "") if re.search(r"\d", name) else text
-        text = re.sub(r"where \S* is .*? than where it is .*? \(", "", text)
+        text = re.sub(r"where \S* is .*? \(p", "", text)
         for found in NUMBER.finditer(text) if finding.status != "skipped" else ():
             is_share = found[0].endswith("%") or text[found.end() :].startswith(" percentage points")
             if not any(rounds_to(value * (100 if is_share else 1), found[0]) for value in values):

@@ -15,13 +15,14 @@ from diagnostics import DiagnosticsError
 from diagnostics.families import glm
 from diagnostics.output.report.rendering import assets
 from diagnostics.output.report.sections import compose
+from diagnostics.text.spreadsheet import as_csv
 from tests.support import close, noise, sound
 
 FRAME = sound(80)
 PREDICTORS = FRAME[["a", "b", "g"]]
 
 
-def honours_the_contract(result, frame, drawn=False):
+def honours_the_contract(result, frame=None, drawn=False):
     text = f"{result} {result._repr_html_()}"
     json.dumps(result.to_dict(), allow_nan=False)
     assert not re.search(r"\b(nan|inf)\b|[=(] ?–", text), text
@@ -29,9 +30,10 @@ def honours_the_contract(result, frame, drawn=False):
     for finding in result.checks.values():
         assert finding.summary.endswith(".")
         if finding.remedy:
-            # Its code, run on the data, shares nothing with the trial that `clears` came from.
-            names = {"data": frame}
-            exec(result.code, names)
+            # Its code, run on the frame, shares nothing with the trial that `clears` came from.
+            names = {"data": frame, "result": result}
+            if frame is not None:
+                exec(result.code, names)
             exec(finding.remedy.code, names)
             assert names["remedied"].checks[finding.id].is_alarm != finding.remedy.clears
             close(names["remedied"].coefficients, finding.remedy.apply().coefficients)
@@ -209,7 +211,7 @@ def test_any_small_table(n, kinds, roles, seed):
 
 def test_sensitivity_after_selection():
     result = diagnostics.diagnose(FRAME.eval("y = y + 2 * a**2"), "y ~ a + b", select="bic")
-    assert "no" in set(result.sensitivity.loc["a", "comparable"])
+    assert "no" in set(result.sensitivity["comparable"])
 
 
 @pytest.mark.parametrize("related", [{"cluster": "t"}, {"order": "t"}])
@@ -219,3 +221,15 @@ def test_separated_classes_with_related_rows(related):
         frame, "k ~ a + b", covariance="cluster" if "cluster" in related else "newey_west", **related
     )
     assert result.checks["separation"].status == "fail" and result.coefficients["p_value"].isna().all()
+
+
+@pytest.mark.parametrize("name", ["self", "index", "term", "estimate", "predicted", "cases", "row", "T"])
+def test_a_column_may_have_a_name_that_pandas_or_a_table_of_ours_has(name):
+    plain = diagnostics.diagnose(FRAME, "y ~ a + g")
+    for column in ("a", "g", "y"):
+        frame = FRAME.rename(columns={column: name})
+        names = [name if each == column else each for each in "yag"]
+        result = diagnostics.diagnose(X=frame[names[1:]], y=frame[names[0]])
+        close(*(each.marginal_effects.select_dtypes("number") for each in (result, plain)))
+        assert len(as_csv(result.predict(frame)).splitlines()) == len(frame) + 1
+        assert compose(result).content and len(result.challengers("decision tree"))
