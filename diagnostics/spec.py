@@ -10,7 +10,10 @@ from diagnostics.text.wording import label
 
 AS_FITTED = "as_fitted"
 CHOICES = {
-    "covariance": ("classical", "HC3", "cluster", "newey_west", "bootstrap", "design", AS_FITTED),
+    "covariance": (
+        *("classical", "HC1", "HC2", "HC3", "cluster", "CR1", "wild"),
+        *("newey_west", "bootstrap", "design", AS_FITTED),
+    ),
     "estimator": (
         *("ml", "wls", "ar1", "huber", "lad", "percentage", "tls"),
         *("firth", "zero_inflated", "ridge", "lasso", "elastic_net"),
@@ -72,11 +75,13 @@ class Spec:
     """The most that a sampling weight may be, as a multiple of their mean."""
     strata: str | None = None
     cluster: str | None = None
+    second_cluster: str | None = None
+    """Given as the second of a list in `cluster`."""
     order: str | None = None
     checks: tuple[str, ...] | None = None
     seed: int = 0
     covariance: str | None = None
-    """By default the design's for a survey, and otherwise the estimator's own."""
+    """By default what the design calls for."""
     estimator: str = "ml"
     missing: str = "drop"
     repeated_rows: str = "keep"
@@ -94,8 +99,12 @@ class Spec:
     @classmethod
     def of(cls, **keywords: Any) -> "Spec":
         """Validates keywords. None means the default, and a lone name stands for a list of one."""
-        known = [field.name for field in fields(cls)]
-        given = {}
+        known = [field.name for field in fields(cls) if field.name != "second_cluster"]
+        given: dict[str, Any] = {}
+        if isinstance(clusters := keywords.get("cluster"), list | tuple):
+            if not 1 <= len(set(clusters)) == len(clusters) <= 2:
+                raise DiagnosticsError("`cluster` takes the name of one column, or a list of two different ones.")
+            keywords["cluster"], given["second_cluster"] = clusters[0], str(clusters[1]) if clusters[1:] else None
         for name, value in keywords.items():
             if name not in known:
                 raise unknown("keyword", name, known)
@@ -129,7 +138,8 @@ class Spec:
     @property
     def roles(self) -> dict[str, str]:
         """The columns that serve as weights, clusters, the order and so on, each with its role."""
-        return {name: role for role in COLUMN_ROLES if (name := getattr(self, role))}
+        roles = {name: role for role in COLUMN_ROLES if (name := getattr(self, role))}
+        return {self.second_cluster: "cluster"} | roles if self.second_cluster else roles
 
     @property
     def is_survey(self) -> bool:
@@ -137,11 +147,10 @@ class Spec:
 
     def keywords(self) -> dict[str, Any]:
         """The keywords of `diagnose` that differ from their defaults."""
-        return {
-            field.name: getattr(self, field.name)
-            for field in fields(self)
-            if getattr(self, field.name) != field.default
-        }
+        given = {each.name: value for each in fields(self) if (value := getattr(self, each.name)) != each.default}
+        if second := given.pop("second_cluster", None):
+            given["cluster"] = (self.cluster, second)
+        return given
 
     def changed(self, **changes: Any) -> "Spec":
         keywords = self.keywords()

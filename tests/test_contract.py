@@ -12,7 +12,7 @@ from diagnostics import DiagnosticsError
 from diagnostics.families import FAMILIES
 from diagnostics.fitting.estimator import Alternative, Estimator
 from diagnostics.fitting.estimators import ESTIMATORS, ZeroInflation
-from diagnostics.inference import bootstrap
+from diagnostics.inference import bootstrap, wild
 from diagnostics.inference.estimation import COVARIANCES
 from diagnostics.spec import CHOICES
 from tests.support import HOUSEHOLDS, OUTCOMES, close
@@ -25,7 +25,10 @@ WEIGHTS = {
     "frequencies": {"frequencies": "times"},
     "survey": {"sampling_weights": "w", "strata": "stratum", "cluster": "village"},
 }
-NEEDS = {"cluster": {"cluster": "village"}, "newey_west": {"order": "day"}, "ar1": {"order": "day"}}
+NEEDS = {kind: {"cluster": "village"} for kind in ("cluster", "CR1", "wild")} | {
+    "newey_west": {"order": "day"},
+    "ar1": {"order": "day"},
+}
 PENALTIES = ("ridge", "lasso", "elastic_net")
 COUNTS, CLASSES = ("poisson", "negative_binomial"), ("multinomial", "ordinal")
 WITH_DISPERSION = ("linear", "quasi_poisson", "gamma", "tweedie", "fractional")
@@ -84,6 +87,7 @@ def is_coherent(result, estimator):
 def few_resamples(monkeypatch):
     for kind in (Estimator, Alternative, ZeroInflation):
         monkeypatch.setattr(kind, "resamples", 20)
+    monkeypatch.setattr(wild, "RESAMPLES", 400)
     monkeypatch.setattr(bootstrap, "FEW_RESAMPLES", 20)
 
 

@@ -64,7 +64,9 @@ def rates(kind, fault, n, replicates):
     for seed in range(replicates):
         frame, keywords = draw(kind, fault, n, seed)
         result = diagnostics.diagnose(frame, "y ~ a + b + g", **keywords)
-        alarms = {finding.id for finding in result.alarms} - ABOUT_THE_DESIGN
+        alarms = (
+            {finding.id for finding in result.alarms} - ABOUT_THE_DESIGN - ({"standard_errors"} if wanted else set())
+        )
         covered = result.coefficients.at["a", "conf_low"] < 0.5 < result.coefficients.at["a", "conf_high"]
         found.append(
             (

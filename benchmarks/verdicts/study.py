@@ -24,12 +24,16 @@ ASSUMPTIONS = (
     "overdispersion",
     "zero_inflation",
     "proportional_odds",
+    "standard_errors",
 )
 
 
 def judge(scenario, alarms, passes=()):
     """Whether the verdict is wrong (NaN if the tool has no such check), and whether any other check alarms."""
     others = [name for name, alarm in alarms.items() if alarm and name not in (scenario.check, *scenario.excused)]
+    # A harmful fault of any kind may really put the standard errors out.
+    is_faulty = scenario.truth in ("harmful", "faint") or scenario.excused
+    others = [name for name in others if name != "standard_errors" or not is_faulty]
     stray = any(name not in ABOUT_THE_DESIGN for name in others)
     if scenario.truth == "sound":
         return np.mean([alarms[name] for name in ASSUMPTIONS if name in alarms]), bool(others)
@@ -44,7 +48,8 @@ def run_scenario(scenario, replicates, with_peers=False):
     rows = []
     for replicate in range(replicates):
         frame, formula, keywords = scenario.draw(replicate)
-        checks = diagnostics.diagnose(frame, formula, family=scenario.family, **keywords).checks
+        # Errors that follow the design would allow for dependence, and leave no alarm to score.
+        checks = diagnostics.diagnose(frame, formula, family=scenario.family, covariance="classical", **keywords).checks
         passes = [name for name, finding in checks.items() if finding.status == "pass"]
         wrong, stray = judge(scenario, {name: finding.is_alarm for name, finding in checks.items()}, passes)
         row = {"diagnostics": wrong, "other alarm": stray}

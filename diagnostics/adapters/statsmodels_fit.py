@@ -48,7 +48,8 @@ def split_keywords(spec: Spec) -> tuple[Spec, dict[str, Any]]:
         raise DiagnosticsError(
             f"A fitted model is diagnosed as it is, so {listing(f'`{n}`' for n in fixed)} cannot be given."
         )
-    plain = Spec(cluster=spec.cluster, order=spec.order, checks=spec.checks, seed=spec.seed, row_labels=spec.row_labels)
+    kept = ("cluster", "order", "checks", "seed", "row_labels")
+    plain = Spec.of(**{name: value for name, value in spec.keywords().items() if name in kept})
     return plain, {name: value for name, value in spec.keywords().items() if name not in plain.keywords()}
 
 
@@ -58,6 +59,9 @@ def from_statsmodels(results: Any, spec: Spec, covariance: str | None) -> Model:
     changes |= {"covariance": covariance} if covariance else {}
     with quietly():
         fitted = recognised(results, plain)
+    if (plain.cluster or plain.order) and "covariance" not in fitted.keywords:
+        # The fit is verified with its own errors, and then gets those of the design that was declared.
+        plain, changes = plain.changed(covariance="classical"), {"covariance": None} | changes
     plain = plain.changed(**fitted.keywords)
     model = _with_users_estimates(_through_formula(fitted, plain) or _through_columns(fitted, plain), fitted)
     return build_model(model.sample.table, model.spec.changed(**changes)) if changes else model

@@ -22,6 +22,7 @@ _MODULES = (
     "variance_function",
     "goodness_of_fit",
     "sampling_weights",
+    "standard_errors",
     "multicollinearity",
     "normality",
     "missing_data",

@@ -32,7 +32,7 @@ from diagnostics.design.dependence import Dependence
 from diagnostics.families.base import Assumption
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
-from diagnostics.inference.covariance import HC3, Clustered, NeweyWest
+from diagnostics.inference.covariance import CR1, HC3, Clustered, NeweyWest
 from diagnostics.numerics.arrays import Array
 from diagnostics.text.wording import count, fixed, number, p_is, percent
 
@@ -162,7 +162,7 @@ def _within_groups(case: Case, groups: Array, name: str | None) -> Verdict:
         )
     ruled_out = not special.fdtr(*df, statistic / HARMFUL_ERROR_RATIO**2) > RULED_OUT_P
     if not grade(ratio, LIMITS, p).is_alarm and (slopes_p := related_scores(adjusted, groups)) < ALARM_P:
-        clustered, hc3 = (both_errors(adjusted, each, by_groups)[1].std_error for each in (Clustered(), HC3()))
+        clustered, hc3 = (both_errors(adjusted, each, by_groups)[1].std_error for each in (CR1(), HC3()))
         p, ratio = slopes_p, float(np.nanmax(clustered / hc3))
         related, statistics["slopes_p"] = f"the slopes differ between values of {name} ({p_is(p)})", p
     level = grade(ratio, LIMITS, p, ruled_out)

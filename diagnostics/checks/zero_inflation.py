@@ -87,7 +87,8 @@ def examine(case: Case) -> Verdict:
         size=abs(excess),
     )
     have = f"{count(zeros, 'row')} {agree(zeros, 'is', 'are')} zero"
-    seen = adjusted_for(case.allowances(), f"{have} where the model expects {expected:,.0f} ({p_is(p)})")
+    quoted = expected if case.allowances() else as_fitted
+    seen = adjusted_for(case.allowances(), f"{have} where the model expects {quoted:,.0f} ({p_is(p)})")
     level = grade(excess, LIMITS, p, ruled_out=excess + 2 * error / adjusted.n <= HARMFUL_EXCESS)
     if level.is_alarm:
         # The share cannot be negative, which halves the chance of any gain.

@@ -55,9 +55,7 @@ model = group(
         "--weight-cap", type=float, metavar="TIMES", help="Cap sampling weights at this multiple of their mean."
     ),
     click.option("--strata", metavar="COLUMN", help="A survey's strata."),
-    click.option(
-        "--cluster", metavar="COLUMN", help="Rows that share its value may be related; a survey's sampling unit."
-    ),
+    listed("--cluster", help="Rows that share its value may be related; a survey's sampling unit. One or two."),
     click.option("--order", metavar="COLUMN", help="The time order of the rows."),
     listed("--checks", metavar="IDS", help="Run only these checks."),
     click.option("--seed", type=int, help="For folds and resamples.  [default: 0]"),

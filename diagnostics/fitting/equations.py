@@ -1,7 +1,7 @@
 """Estimating equations: all that a covariance needs to know of a fit."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -25,10 +25,16 @@ class RowScores:
     """The scores in the linear predictors, a column for each."""
     leverage: Callable[[], Array]
     """Of one case."""
+    roots: Callable[[], list[Array]] | None = field(default=None, kw_only=True)
+    """What `information` gives, where that is not the directions."""
 
     @property
     def scores(self) -> Array:
         return self.directions * self.residuals[:, None]
+
+    def information(self) -> list[Array]:
+        """Matrices with a line for each row. A row's information is the sum of its lines' outer products."""
+        return self.roots() if self.roots else [self.directions]
 
     def squares(self, cases: Array | None, leverage_power: int = 0, scale: float = 0.0) -> Array:
         """The sum of each case's squared score, over a power of 1 − leverage.

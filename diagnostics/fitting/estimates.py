@@ -48,6 +48,7 @@ class Estimates:
     root: Array
     """`root @ root.T` is the covariance."""
     df: Any
+    """One number, or one for each coefficient. NaN marks an error that the data cannot give."""
     p_value: Array
     conf_low: Array
     conf_high: Array
@@ -56,6 +57,8 @@ class Estimates:
     """Keys of templates/references.txt."""
     is_routine: bool = False
     """Whether the method is what a reader would assume."""
+    from_few: bool = False
+    """Whether the whole covariance, and not one scale, rests on `df`, so that joint tests must be Hotelling's."""
 
     @classmethod
     def wald(cls, estimate: Array, root: Array, df: Any, method: str) -> "Estimates":
@@ -79,22 +82,41 @@ class Estimates:
 
     @cached_property
     def std_error(self) -> Array:
-        return np.where(np.isnan(self.estimate), np.nan, row_norms(self.root))
+        return np.where(np.isnan(self.estimate + self.df), np.nan, row_norms(self.root))
 
     @property
     def statistic(self) -> Array:
         with np.errstate(all="ignore"):
             return np.where(np.isnan(self.p_value), np.nan, self.estimate / self.std_error)
 
+    @property
+    def without_error(self) -> Array:
+        """A mask of the estimates whose errors the data cannot give."""
+        return np.isfinite(self.estimate) & np.isnan(self.df)
+
+    def df_of(self, gradient: Array) -> Any:
+        """For each row's combination of the coefficients: their own, averaged by their parts in its variance."""
+        if np.ndim(self.df) == 0:
+            return self.df
+        parts = (gradient * np.nan_to_num(np.where(np.isnan(self.estimate), 0, row_norms(self.root)))) ** 2
+        known = ~np.isnan(self.df)
+        with np.errstate(all="ignore"):
+            df = parts[:, known].sum(axis=1) / (parts[:, known] @ (1 / self.df[known]))
+        return np.where(
+            parts[:, known].sum(axis=1) >= parts.sum(axis=1) / 2, np.nan_to_num(df, nan=np.inf, posinf=np.inf), np.nan
+        )
+
     def test(self, columns: range | list[int]) -> Test:
         """Wald's test that these coefficients are all zero."""
         kept = [column for column in columns if np.isfinite(self.p_value[column]) and self.std_error[column] > 0]
-        if not kept:
+        if not kept or self.without_error[list(columns)].any():
             return Test(np.nan, 0)
         errors = self.std_error[kept]
         solution, _, rank, _ = np.linalg.lstsq(self.root[kept] / errors[:, None], self.estimate[kept] / errors)
         if rank < len(kept):
             return Test(np.nan, 0)
-        return Test(
-            float(solution @ solution), len(kept), float(np.min(np.broadcast_to(self.df, len(self.root))[kept]))
-        )
+        chi2, df = float(solution @ solution), np.broadcast_to(self.df, len(self.root))[kept]
+        if not self.from_few:
+            return Test(chi2, len(kept), float(df.min()))
+        left = float(df.mean() - len(kept) + 1)
+        return Test(chi2 * left / df.mean(), len(kept), left) if left > 0 else Test(np.nan, 0)

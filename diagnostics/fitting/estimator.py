@@ -64,6 +64,10 @@ class Estimator:
     default_covariance: ClassVar[str | None] = None
     """The errors that it gets in place of the model's own, if those would mislead."""
     has_errors: ClassVar[bool] = True
+    has_equations: ClassVar[bool] = True
+    """Whether it can have sandwich errors."""
+    models_time: ClassVar[bool] = False
+    """Whether its own errors allow for autocorrelation."""
     has_likelihood: ClassVar[bool] = True
     """Whether its estimates maximise the likelihood that AIC is made from."""
     pools: ClassVar[bool] = True

@@ -138,7 +138,7 @@ class LeastAbsoluteDeviations(_Robust):
 
 class Autoregressive(Alternative, _OfLines):
     name, description = "ar1", "generalised least squares with AR(1) errors"
-    pools = False
+    pools, models_time = False, True
 
     def refusal(self, spec: Spec) -> str | None:
         if spec.frequencies or spec.is_survey:
@@ -158,7 +158,7 @@ class Autoregressive(Alternative, _OfLines):
 
 class TotalLeastSquares(Alternative, _OfLines):
     name, description, sources = "tls", "total least squares", ("Efron and Tibshirani 1993",)
-    pools = False
+    pools = has_equations = False
 
     def refusal(self, spec: Spec) -> str | None:
         return "Total least squares does not go with `weights`." if spec.weights else None

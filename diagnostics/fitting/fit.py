@@ -392,10 +392,14 @@ class Fit(Fitted):
         values, vectors = np.linalg.eigh(family.joint_derivatives(self.y, x, eta, prior)[1])
         inverse_root = vectors / np.sqrt(np.where(values > 0, values, np.inf))
 
+        def roots() -> list[Array]:
+            left, _, right = np.linalg.svd(inverse_root[: x.shape[1]], full_matrices=False)
+            return [self.q @ left @ right]
+
         def by_row() -> RowScores:
             scores = family.by_row(self.y, eta)[0] * prior
             directions = np.column_stack([x * scores[0, :, None], *scores[1:]]) @ inverse_root
-            return self.row_scores(directions, np.ones(len(x)))
+            return replace(self.row_scores(directions, np.ones(len(x))), roots=roots)
 
         return self.root @ inverse_root[: self.rank], by_row
 

@@ -17,6 +17,7 @@ from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import (
     Basis,
     elementwise,
+    matrix_root,
     orthonormalise,
     row_norms,
     row_norms_squared,
@@ -58,6 +59,10 @@ class JointScores(RowScores):
     def squares(self, cases: Array | None, leverage_power: int = 0, scale: float = 0.0) -> Array:
         """A case's leverage is a matrix, by which its scores are corrected together."""
         scores = self.fit.deleted_scores() if leverage_power else self.directions
+        if leverage_power == 1:
+            # Half of the correction: each score times its corrected self.
+            halved = self.directions.T.dot(weighting.times(scores, cases, -1))
+            return (halved + halved.T) / 2
         return weighted_gram(scores, None if cases is None else 1 / cases)
 
 
@@ -179,13 +184,22 @@ class JointFit(Fitted):
     def _slopes(self) -> Array:
         return weighting.times(self.family.score(self.y, self.eta), self.weights.prior)
 
-    def _hats(self) -> Array:
-        """Each case's leverage, as a matrix over the linear predictors (Lesaffre and Albert 1989)."""
+    def _by_predictor(self, weights: Array | None) -> tuple[Array, Array]:
+        """Each row's information in its linear predictors, and how those follow from whitened coordinates."""
         spread = np.array([self.basis.matrix @ (part @ self.inverse_root) for part in self.coordinates.directions])
         information = np.zeros((len(self.y), len(spread), len(spread)))
-        for (j, k), weights in self.family.derivatives(self.y, self.eta)[1].items():
-            information[:, j, k] = information[:, k, j] = weighting.times(weights, self.weights.sampling)
+        for (j, k), values in self.family.derivatives(self.y, self.eta)[1].items():
+            information[:, j, k] = information[:, k, j] = weighting.times(values, weights)
+        return information, spread
+
+    def _hats(self) -> Array:
+        """Each case's leverage, as a matrix over the linear predictors (Lesaffre and Albert 1989)."""
+        information, spread = self._by_predictor(self.weights.sampling)
         return information @ np.einsum("jnq,knq->njk", spread, spread)
+
+    def _roots(self) -> list[Array]:
+        information, spread = self._by_predictor(self.weights.prior)
+        return list(np.einsum("njl,jnq->lnq", matrix_root(information), spread))
 
     def deleted_scores(self) -> Array:
         """Each row's score at the fit without one of its cases, to one step."""
@@ -200,7 +214,12 @@ class JointFit(Fitted):
     def equations(self) -> Equations:
         def by_row() -> RowScores:
             return JointScores(
-                self._whitened(self._slopes), np.ones(len(self.y)), lambda: self._slopes, self._leverage, self
+                self._whitened(self._slopes),
+                np.ones(len(self.y)),
+                lambda: self._slopes,
+                self._leverage,
+                self,
+                roots=self._roots,
             )
 
         return Equations(self.coefficients, self.root, by_row, self.x, self.weights, self.n, self.rank)

@@ -61,7 +61,13 @@ class MEstimate:
             fit.equations(),
             estimate=self.coefficients,
             root=fit.spread_out(fit.basis.transform @ inverse_root) * self.rows.unit,
-            by_row=lambda: RowScores(x @ inverse_root, scores, lambda: scores[:, None], lambda: fit.leverage),
+            by_row=lambda: RowScores(
+                x @ inverse_root,
+                scores,
+                lambda: scores[:, None],
+                lambda: fit.leverage,
+                roots=lambda: [times(x @ inverse_root, times(self.slopes, counts), 0.5)],
+            ),
             deviance=np.nan,
             scale=self.noise * float(np.average(self.slopes, weights=counts)),
         )

@@ -12,7 +12,6 @@ from diagnostics.fitting.faults import Fault
 from diagnostics.inference import meat
 from diagnostics.inference.covariance import BY_CLUSTER, ROBUST, Meat, Sandwich
 from diagnostics.numerics.arrays import Array
-from diagnostics.numerics.linalg import root_with_its_errors
 
 _ROBUST_TO = {
     "scaled": frozenset([Fault.DISPERSION]),
@@ -42,12 +41,6 @@ class AsFitted(Sandwich):
             return None
         held = f"The fitted model's scale of {self.errors.scale} holds only for its own outcome and family"
         return f"{held}; {self.way_out}."
-
-    def root(self, equations: Equations, matrix: Array) -> Array:
-        if not self.errors.crossed:
-            return super().root(equations, matrix)
-        bread = np.nan_to_num(equations.root)
-        return root_with_its_errors(bread @ matrix @ bread.T)
 
     def meat(self, equations: Equations, dependence: Dependence) -> Meat:
         errors, left = self.errors, max(equations.n - equations.rank, 1)

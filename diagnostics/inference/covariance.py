@@ -14,6 +14,7 @@ from diagnostics.fitting.estimator import Estimator, Solution
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.problem import Problem
 from diagnostics.inference import meat
+from diagnostics.inference.clusters import ClusterScores
 from diagnostics.numerics.arrays import Array
 from diagnostics.text.wording import count
 
@@ -54,22 +55,27 @@ class Classical(Covariance):
 
 class Meat(NamedTuple):
     matrix: Array
-    df: float
+    df: float | Array
     method: str
+    from_few: bool = False
 
 
 class Sandwich(Covariance):
     @abstractmethod
     def meat(self, equations: Equations, dependence: Dependence) -> Meat: ...
 
-    def root(self, equations: Equations, matrix: Array) -> Array:
-        """A square root of the covariance, which keeps the digits that a badly scaled design would lose."""
-        values, vectors = np.linalg.eigh(matrix)
-        return equations.root @ (vectors * np.sqrt(np.maximum(values, equations.least_meat * equations.scale)))
-
     def of(self, equations: Equations, dependence: Dependence) -> Estimates:
-        matrix, df, method = self.meat(equations, dependence)
-        return Estimates.wald(equations.estimate, self.root(equations, matrix), df, method)
+        matrix, df, method, from_few = self.meat(equations, dependence)
+        # A square root of the covariance keeps the digits that a badly scaled design would lose.
+        values, vectors = np.linalg.eigh(matrix)
+        root = equations.root @ (vectors * np.sqrt(np.maximum(values, equations.least_meat * equations.scale)))
+        if dependence.crossed is not None and values[0] < -1e-9 * values[-1] and not equations.least_meat:
+            # Two kinds of cluster need not give a covariance. Each variance is kept, unless it is negative.
+            bread = np.nan_to_num(equations.root)
+            variances = np.sum(bread @ matrix * bread, axis=1)
+            df = np.where(variances > 0, df, np.nan)
+            root *= np.sqrt(np.maximum(variances, 0) / np.maximum(np.sum(root**2, axis=1), 1e-300))[:, None]
+        return replace(Estimates.wald(equations.estimate, root, df, method), from_few=from_few)
 
     def estimates(self, estimator: Estimator, solution: Solution, problem: Problem) -> Estimates:
         if solution.equations is None:
@@ -82,23 +88,58 @@ class Sandwich(Covariance):
 
 class HC3(Sandwich):
     robust_to, sources = ROBUST, ("MacKinnon and White 1985",)
+    leverage_power = 2
 
     def meat(self, equations: Equations, dependence: Dependence) -> Meat:
-        matrix = equations.by_row().squares(equations.weights.cases, 2, equations.scale)
-        return Meat(matrix, equations.df, "HC3 robust standard errors")
+        matrix = equations.by_row().squares(equations.weights.cases, self.leverage_power, equations.scale)
+        matrix = matrix * (1 if self.leverage_power else equations.n / max(equations.n - equations.rank, 1))
+        return Meat(matrix, equations.df, f"HC{self.leverage_power + 1} robust standard errors")
 
 
-class Clustered(Sandwich):
+class HC2(HC3):
+    leverage_power = 1
+
+
+class HC1(HC3):
+    leverage_power = 0
+
+
+def _clusters(equations: Equations, dependence: Dependence) -> tuple[Array, str]:
+    """And their number in words. The trials of one row may be related, so with no other cluster each row is one."""
+    by_row = dependence.cluster is None and equations.weights.trials is not None
+    cluster = np.arange(len(equations.x)) if by_row else dependence.clusters_for("A clustered covariance")
+    sizes = " and ".join(f"{each.max() + 1:,}" for each in (cluster, dependence.crossed) if each is not None)
+    return cluster, f"{sizes} clusters"
+
+
+class CR1(Sandwich):
     """As sandwich::vcovCL: HC1 for least squares, HC0 otherwise, both times G / (G − 1)."""
 
     robust_to = BY_CLUSTER
 
     def meat(self, equations: Equations, dependence: Dependence) -> Meat:
-        # The trials of one row may be related, so with no other cluster each row is one.
-        by_row = dependence.cluster is None and equations.weights.trials is not None
-        cluster = np.arange(len(equations.x)) if by_row else dependence.clusters_for("covariance='cluster'")
-        matrix = equations.small_sample * meat.between_clusters(equations.by_row().scores, cluster, None, True)
-        return Meat(matrix, int(cluster.max()), f"cluster-robust standard errors ({cluster.max() + 1:,} clusters)")
+        (cluster, said), crossed = _clusters(equations, dependence), dependence.crossed
+        matrix = equations.small_sample * meat.between_clusters(equations.by_row().scores, cluster, crossed, True)
+        df = min(int(each.max()) for each in (cluster, crossed) if each is not None)
+        return Meat(matrix, df, f"CR1 cluster-robust standard errors ({said})")
+
+
+class Clustered(Sandwich):
+    """CR2, with Bell and McCaffrey's degrees of freedom, as estimatr::lm_robust."""
+
+    robust_to, sources = BY_CLUSTER, ("Bell and McCaffrey 2002",)
+
+    def meat(self, equations: Equations, dependence: Dependence) -> Meat:
+        (cluster, said), rows, every_df = _clusters(equations, dependence), equations.by_row(), []
+
+        def one_way(groups: Array) -> Array:
+            scores = ClusterScores.of(rows, groups)
+            if groups is cluster or groups is dependence.crossed:
+                every_df.append(scores.df(equations.root))
+            return scores.meat()
+
+        matrix = meat.in_both_ways(one_way, cluster, dependence.crossed)
+        return Meat(matrix, np.min(every_df, axis=0), f"CR2 cluster-robust standard errors ({said})", from_few=True)
 
 
 class NeweyWest(Sandwich):

@@ -16,14 +16,19 @@ from diagnostics.fitting.problem import Problem
 from diagnostics.fitting.separation import Separation, find_separation
 from diagnostics.inference.as_fitted import AsFitted
 from diagnostics.inference.bootstrap import Bootstrap
-from diagnostics.inference.covariance import HC3, ByDesign, Classical, Clustered, Covariance, NeweyWest
+from diagnostics.inference.covariance import CR1, HC1, HC2, HC3, ByDesign, Classical, Clustered, Covariance, NeweyWest
+from diagnostics.inference.wild import Wild
 from diagnostics.spec import AS_FITTED, Spec
 from diagnostics.text.wording import listing, quoted
 
 COVARIANCES: dict[str, Covariance] = {
     "classical": Classical(),
+    "HC1": HC1(),
+    "HC2": HC2(),
     "HC3": HC3(),
     "cluster": Clustered(),
+    "CR1": CR1(),
+    "wild": Wild(),
     "newey_west": NeweyWest(),
     "bootstrap": Bootstrap(),
     "design": ByDesign(),
@@ -89,5 +94,18 @@ def _covariance(spec: Spec, estimator: Estimator, inherited: Errors | None) -> C
         if inherited is None:
             raise DiagnosticsError(f"covariance={quoted(AS_FITTED)} needs a statsmodels fit with errors of its own.")
         return AsFitted(inherited)
-    name = spec.covariance or ("design" if spec.is_survey and estimator.has_errors else "classical")
+    name = spec.covariance or _by_design(spec, estimator)
     return COVARIANCES[(name == "classical" and estimator.default_covariance) or name]
+
+
+def _by_design(spec: Spec, estimator: Estimator) -> str:
+    """A declared design decides the errors: a test of it would miss what is small and still harmful."""
+    if not estimator.has_errors:
+        return "classical"
+    if spec.is_survey:
+        return "design"
+    if not estimator.has_equations:
+        return "bootstrap" if spec.cluster else "classical"
+    if spec.cluster:
+        return "cluster"
+    return "newey_west" if spec.order and not estimator.models_time else "classical"

@@ -1,6 +1,7 @@
 """Multiple imputation of missing predictors, pooled by Rubin's rules."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -45,7 +46,7 @@ def rubin(analyses: list[Estimates]) -> Estimates:
     root = np.hstack([*(analysis.root / np.sqrt(m) for analysis in analyses), between])
     missing_share = np.clip((between**2).sum(axis=1) / (root**2).sum(axis=1), 1e-8, 1 - 1e-8)
     df = (m - 1) / missing_share**2
-    complete = float(np.min(analyses[0].df))
-    if np.isfinite(complete):
-        df = 1 / (1 / df + (complete + 3) / ((complete + 1) * complete * (1 - missing_share)))
-    return Estimates.wald(draws.mean(axis=0), root, df, "Rubin's rules")
+    complete = analyses[0].df
+    observed = (1 + 2 / (complete + 1)) / (complete * (1 - missing_share))
+    pooled = Estimates.wald(draws.mean(axis=0), root, 1 / (1 / df + observed), "Rubin's rules")
+    return replace(pooled, from_few=analyses[0].from_few)

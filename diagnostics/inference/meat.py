@@ -13,14 +13,22 @@ from diagnostics.numerics.linalg import group_sums
 MOST_AUTOCORRELATION = 0.995
 
 
+def in_both_ways(meat: Callable[[Array], Array], clusters: Array, crossed: Array | None) -> Array:
+    """With two kinds of cluster, what both count is taken off once (Cameron, Gelbach and Miller 2011)."""
+    if crossed is None:
+        return meat(clusters)
+    cells = np.unique(clusters * (crossed.max() + 1) + crossed, return_inverse=True)[1]
+    return meat(clusters) + meat(crossed) - meat(cells)
+
+
 def between_clusters(scores: Array, clusters: Array, crossed: Array | None, corrected: bool) -> Array:
-    """`corrected` multiplies by G / (G − 1). With two kinds of cluster, what both count is taken off once."""
-    if crossed is not None:
-        cells = np.unique(clusters * (crossed.max() + 1) + crossed, return_inverse=True)[1]
-        first, second, both = (between_clusters(scores, each, None, corrected) for each in (clusters, crossed, cells))
-        return first + second - both
-    sums = group_sums(scores, clusters)
-    return sums.T @ sums * (len(sums) / (len(sums) - 1) if corrected else 1)
+    """`corrected` multiplies by G / (G − 1)."""
+
+    def one_way(groups: Array) -> Array:
+        sums = group_sums(scores, groups)
+        return sums.T @ sums * (len(sums) / (len(sums) - 1) if corrected else 1)
+
+    return in_both_ways(one_way, clusters, crossed)
 
 
 def over_time(scores: Array, time: Array, lags: int, kernel: Callable[[int], Any] | None = None) -> Array:

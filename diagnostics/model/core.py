@@ -171,7 +171,8 @@ class ModelOf(Generic[F]):
     @property
     def robust_to(self) -> frozenset[Fault]:
         """What the standard errors allow for."""
-        return self.method.covariance.robust_to
+        allowed = self.method.covariance.robust_to
+        return allowed | {Fault.CROSSED_CLUSTERS} if self.spec.second_cluster and Fault.CLUSTERS in allowed else allowed
 
     def allowance(self, fault: Fault) -> str | None:
         """If the method of estimation is proof against a fault, a sentence that says so."""

@@ -42,7 +42,9 @@ def statsmodels_results(model: Model) -> Any:
         jacobian = np.eye(len(own)) if counterpart.jacobian is None else counterpart.jacobian
         root = jacobian @ estimates.root[own]
         results = _fitted(counterpart, row_norms(root), model.is_exact)
-        _give_errors(results, root, float(np.nanmin(estimates.df)), estimates.method)
+        _give_errors(
+            results, root, float(np.fmin.reduce(1.0 * np.ravel(estimates.df), initial=np.inf)), estimates.method
+        )
     return results
 
 

@@ -47,7 +47,7 @@ class _Average:
         # A change that runs only through aliased coefficients is unknown, and not zero.
         sizes = np.abs(self.gradient)
         unknown = (sizes[:, known].sum(axis=1) <= 1e-9 * sizes.sum(axis=1)) & sizes[:, ~known].any(axis=1)
-        return Estimates.wald(np.where(unknown, np.nan, self.value), root, np.nanmin(model.estimates.df), "")
+        return Estimates.wald(np.where(unknown, np.nan, self.value), root, model.estimates.df_of(self.gradient), "")
 
 
 class _Rows:

@@ -77,9 +77,9 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
 
 
 def crossed_column(table: Table, spec: Spec) -> str | None:
-    """The second kind of cluster that a fitted model's errors have."""
+    """The second kind of cluster: the user's, or that of a fitted model's errors."""
     errors = table.inherited.errors
-    return errors.crossed if errors and spec.covariance == AS_FITTED else None
+    return errors.crossed if errors and spec.covariance == AS_FITTED else spec.second_cluster
 
 
 def outcome_in(frame: pd.DataFrame, encoding: Encoding, spec: Spec) -> Value:
@@ -103,7 +103,11 @@ def outcome_in(frame: pd.DataFrame, encoding: Encoding, spec: Spec) -> Value:
 def as_the_model_reads(table: Table, formula: Formula, spec: Spec) -> Table:
     """Codes keep their text unless the model also computes with them, and labelled scales give their numbers."""
     computed = formula.used_as("smooth", "step")
-    labels = {*spec.categorical, *filter(None, [spec.cluster, spec.strata]), *formula.used_as("labels")}
+    labels = {
+        *spec.categorical,
+        *filter(None, [spec.cluster, spec.second_cluster, spec.strata]),
+        *formula.used_as("labels"),
+    }
     labels -= computed | (formula.used_as("plain") - set(spec.categorical)) - set(table.doubts)
     if both := set(spec.numeric) & set(spec.categorical):
         raise DiagnosticsError(f"{listing(map(quoted, sorted(both)))} cannot be both `numeric` and `categorical`.")

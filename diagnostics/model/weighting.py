@@ -41,6 +41,8 @@ def require_compatible(spec: Spec) -> None:
         raise DiagnosticsError(
             "A survey's design needs a row for each respondent, so it does not go with `frequencies`."
         )
+    if spec.second_cluster and (spec.is_survey or spec.covariance == "bootstrap"):
+        raise DiagnosticsError("A survey's design, and the bootstrap, take one `cluster` column.")
     if spec.weight_cap is not None and not (spec.sampling_weights and spec.weight_cap > 1):
         raise DiagnosticsError("`weight_cap` is a multiple of the mean of `sampling_weights`, and must be above 1.")
 

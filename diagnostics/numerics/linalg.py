@@ -107,7 +107,7 @@ def group_sums(values: Array, groups: Array, size: int = 0) -> Array:
 
 def matrix_root(covariance: Array) -> Array:
     values, vectors = np.linalg.eigh(covariance)
-    return vectors * np.sqrt(np.maximum(values, 0))
+    return vectors * np.sqrt(np.maximum(values, 0))[..., None, :]
 
 
 def root_with_its_errors(covariance: Array) -> Array:

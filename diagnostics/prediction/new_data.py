@@ -44,7 +44,7 @@ def _errors(model: Model, gradient: Array) -> Array:
 
 def _for_one_predictor(model: Model, frame: pd.DataFrame, x: Array, eta: Array, level: float) -> dict[str, Any]:
     error, family = _errors(model, x), model.family
-    margin = tails.t_quantile((1 + level) / 2, np.nanmin(model.estimates.df)) * error
+    margin = tails.t_quantile((1 + level) / 2, model.estimates.df_of(x)) * error
     columns: dict[str, Any] = {
         "predicted": family.mean(eta),
         "conf_low": family.mean(eta - margin),
@@ -62,8 +62,9 @@ def _for_classes(model: Model, frame: pd.DataFrame, x: Array, eta: Array, level:
     columns: dict[str, Any] = {"predicted": np.array(model.outcome.labels)[chances.argmax(axis=1)]}
     for k, name in enumerate(model.outcome.labels):
         chance = np.clip(chances[:, k], 1e-15, 1 - 1e-15)
-        error = _errors(model, model.layout.gradient(x, slopes[:, k])) / (chance * (1 - chance))
-        margin = tails.t_quantile((1 + level) / 2, np.nanmin(model.estimates.df)) * error
+        gradient = model.layout.gradient(x, slopes[:, k])
+        error = _errors(model, gradient) / (chance * (1 - chance))
+        margin = tails.t_quantile((1 + level) / 2, model.estimates.df_of(gradient)) * error
         low, high = (special.expit(special.logit(chance) + side * margin) for side in (-1, 1))
         columns |= {f"probability: {name}": chances[:, k], f"conf_low: {name}": low, f"conf_high: {name}": high}
     return columns

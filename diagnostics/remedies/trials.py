@@ -136,6 +136,7 @@ def _gives_up_errors(original: Model, remedied: Model) -> bool:
         return False
     unused = {Fault.CLUSTERS, Fault.TIME_IN_CLUSTERS} if original.dependence.cluster is None else set()
     unused |= {Fault.SAMPLING} if original.weights.sampling is None else set()
+    unused |= {Fault.TIME} if remedied.innovations is not None and not original.users_fit else set()
     return bool(((OF_THE_DESIGN | {Fault.KNOWN_SCALE}) & original.robust_to) - unused - remedied.robust_to)
 
 

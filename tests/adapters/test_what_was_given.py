@@ -166,4 +166,4 @@ def test_a_declared_design_survives_remedies_from_data_too():
     frame = pd.concat([FRAME, FRAME.head(3).assign(g="d", event=0)], ignore_index=True)
     result = diagnostics.diagnose(frame, "event ~ x + g", cluster="firm", covariance="cluster")
     method = result.checks["separation"].remedy.apply().to_dict()["model"]["method"]
-    assert method.startswith("Firth's penalised likelihood, with cluster-robust")
+    assert method.startswith("Firth's penalised likelihood, with CR2 cluster-robust")

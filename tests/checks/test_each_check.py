@@ -27,7 +27,11 @@ CASES = {
     "separation": (("event ~ a + g", {}), {"event": FRAME["event"] * (FRAME["g"] != "z")}, NUMBERS),
     "linearity": (NUMBERS, {"y": FRAME["y"] + FRAME["a"] ** 2}, ("y ~ g", {})),
     "influence": (NUMBERS, {"a": FRAME["a"].mask(FIRST, 12), "y": FRAME["y"].mask(FIRST, -5)}, ("b ~ I(2 * b)", {})),
-    "independence": (("y ~ a + b + g", {"cluster": "site"}), {"y": FRAME["y"] + noise(40)[FRAME["site"]]}, NUMBERS),
+    "independence": (
+        ("y ~ a + b + g", {"cluster": "site", "covariance": "classical"}),
+        {"y": FRAME["y"] + noise(40)[FRAME["site"]]},
+        NUMBERS,
+    ),
     "zero_inflation": (("count ~ a", COUNTS), {"count": FRAME["count"] * (FRAME.index % 3 > 0)}, NUMBERS),
     "overdispersion": (("count ~ a", COUNTS), {"count": RNG.poisson(FRAME["cost"] * 8)}, NUMBERS),
     "proportional_odds": (
@@ -43,6 +47,7 @@ CASES = {
         NUMBERS,
     ),
     "sampling_weights": (("y ~ a", {"sampling_weights": "w"}), {"w": FRAME["w"].mask(FIRST, 400)}, NUMBERS),
+    "standard_errors": (NUMBERS, {"y": noise(N) * FRAME["a"]}, ("y ~ a", {"estimator": "lasso"})),
     "multicollinearity": (NUMBERS, {"b": FRAME["a"] + noise(N) / 10}, ("y ~ a", {})),
     "normality": (NUMBERS, {"y": FRAME["a"] + np.exp(noise(N))}, ("event ~ a", {})),
     "missing_data": (NUMBERS, {"b": FRAME["b"].mask(FRAME["y"] > 10.5)}, None),

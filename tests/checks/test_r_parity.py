@@ -139,12 +139,12 @@ def test_gls_with_ar1_errors():
 
 
 def test_clusters():
-    linear = diagnostics.diagnose(reference("prestige"), PRESTIGE, cluster="census", covariance="cluster")
+    linear = diagnostics.diagnose(reference("prestige"), PRESTIGE, cluster="census", covariance="CR1")
     close(linear.coefficients["std_error"], METHODS["cluster_linear"])
     close(linear.model.bse, METHODS["cluster_linear"])
     close(linear.checks["independence"].statistics["icc_statistic"], METHODS["cluster_anova"])
     logistic = diagnostics.diagnose(
-        reference("chile"), "vote ~ sex + age + statusquo", cluster="region", covariance="cluster"
+        reference("chile"), "vote ~ sex + age + statusquo", cluster="region", covariance="CR1"
     )
     close(logistic.coefficients["std_error"], METHODS["cluster_logistic"])
 

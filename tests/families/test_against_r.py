@@ -18,7 +18,7 @@ DESIGNS = {
 }
 OURS = {
     "hc3": lambda result: result.refit(covariance="HC3").coefficients["std_error"],
-    "cluster": lambda result: result.refit(covariance="cluster", cluster="village").coefficients["std_error"],
+    "cluster": lambda result: result.refit(covariance="CR1", cluster="village").coefficients["std_error"],
     "dfbetas": lambda result: result.dfbetas.head(3),
     "drop_deviance": lambda result: diagnostics.drop_one(result)["deviance"],
     "drop_aic": lambda result: diagnostics.drop_one(result)["aic"],

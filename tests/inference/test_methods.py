@@ -34,7 +34,7 @@ def test_zero_inflation_is_pscls(family):
     )
     close(result.coefficients[["estimate", "std_error"]].iloc[1:].T, [theirs["slopes"], theirs["errors"]], 1e-4)
     close([result.statistics["aic"], result.statistics["zero_share"]], [theirs["aic"], theirs["share"]], 1e-5)
-    clustered = result.refit(cluster="week", covariance="cluster").coefficients["std_error"].iloc[1:]
+    clustered = result.refit(cluster="week", covariance="CR1").coefficients["std_error"].iloc[1:]
     # sandwich holds theta fixed.
     close(clustered, theirs["clustered"], 1e-4 if family == "poisson" else 0.01)
 

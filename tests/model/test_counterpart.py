@@ -18,7 +18,7 @@ DESIGNS = {
     "offset": {"offset": "shift"},
     "frequencies": {"frequencies": "times"},
     "HC3": {"covariance": "HC3"},
-    "cluster": {"covariance": "cluster", "cluster": "village"},
+    "cluster": {"covariance": "CR1", "cluster": "village"},
     "survey": {"sampling_weights": "w", "strata": "stratum"},
 }
 INFLATED = ("inflated_poisson", "inflated_negbin")

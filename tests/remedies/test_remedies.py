@@ -28,14 +28,14 @@ CASES = {
     "series": (
         BASE.assign(t=range(400), y=BASE["a"] + lfilter([1], [1, -0.6], ERRORS)),
         "y ~ a",
-        {"order": "t"},
+        {"order": "t", "covariance": "classical"},
         "independence",
         "Newey-West errors",
     ),
     "clusters": (
         BASE.assign(c=BASE.index // 10, y=BASE["y"] + np.repeat(noise(40), 10)),
         "y ~ a",
-        {"cluster": "c"},
+        {"cluster": "c", "covariance": "classical"},
         "independence",
         "cluster-robust errors",
     ),

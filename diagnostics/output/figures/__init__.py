@@ -105,6 +105,13 @@ FIGURES = {
         "The share of the total weight that rows of each weight hold. Weights right of the dashed line are extreme.",
         lambda _: 6,
     ),
+    "standard_errors": _of_design(
+        design.carriers_plot,
+        "More is better",
+        "The rows, clusters or stretches of time that in effect carry each estimate, fewest first. The fewer there "
+        "are, the less the data can say of its error. Squares mark intervals in doubt.",
+        lambda finding: len(finding.tables["intervals"]),
+    ),
     "sample_size": _of_design(
         design.sample_size_plot,
         "Should stay left of the line",

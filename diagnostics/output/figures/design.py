@@ -68,6 +68,18 @@ def weights_plot(finding: CheckResult, ax: Axes) -> None:
     style.label_axes(ax, "Weight, as a multiple of the mean", "Share of the total")
 
 
+def carriers_plot(finding: CheckResult, ax: Axes) -> None:
+    model, carriers = finding.examination.model, finding.tables["intervals"]["carried_by"].groupby(level=0).min()
+    columns = [column for term in model.design.terms if term.name in finding.terms for column in term.columns]
+    doubted = [model.design.names[k] for k in columns] + [
+        model.layout.names[k] for k in model.layout.of_columns(columns)
+    ]
+    style.ranked(ax, carriers.nsmallest(style.MOST_BARS).to_dict(), doubted)
+    ax.invert_yaxis()
+    ax.set_xlim(left=0)
+    style.label_axes(ax, "Units that carry the estimate")
+
+
 def missing_plot(finding: CheckResult, ax: Axes) -> None:
     by_column = finding.statistics.get("by_column")
     if not by_column:

@@ -162,6 +162,8 @@ def model_section(document: Document, result: Analysis) -> None:
     table, blank, by_t = result.coefficients, "", np.isfinite(model.estimates.df).any()
     if table["estimate"].isna().any():
         blank = " A dash marks a coefficient that is aliased with others or has no finite estimate."
+    if model.estimates.without_error.any():
+        blank += " An estimate without an error rests on too few clusters to show its variance."
     in_own_units = model.family.unit_of(model.outcome.name) == model.outcome.name
     scale = "" if in_own_units else f" on the {model.family.link.name} scale"
     if model.family.ratio_name:
