@@ -37,9 +37,9 @@ SERIES_LIMITS = Limits(warn=1.1, fail=1.5)
 # Degrees of freedom below which two clusters or fewer carry an estimate, and below which its interval is rough.
 FEWEST_DF, ROUGH_DF = 1.5, 4.0
 FEW_ROWS = 4.0
-# Where a robust error is this many times the model's own, the few rows that carry it cannot vouch for the model.
-# That warns without further evidence, and does not fail.
-BEYOND_BELIEF = 2.0
+# Where a robust error is this many times the model's own, and under this share of the rows carry it, those rows cannot
+# vouch for the model. That warns without further evidence.
+BEYOND_BELIEF, LONG_TAILED = 2.0, 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -227,7 +227,8 @@ def _by_rows(case: Case) -> Verdict:
         # A curve or a bad row inflates robust errors too, but has its own alarm, and needs its own remedy.
         adjusted = case.adjusted.settled(fit.family)
         p = np.clip(_evidence(adjusted, len(judged)) * np.nansum(judged) * model.siblings, 1e-300, 1)
-        p[(np.minimum(ratios, _robust_ratios(adjusted, model)[: len(p)]) >= BEYOND_BELIEF) & (p >= ALARM_P)] = 0
+        is_gross = np.minimum(ratios, _robust_ratios(adjusted, model)[: len(p)]) >= BEYOND_BELIEF
+        p[is_gross & (carriers < LONG_TAILED * fit.n) & (p >= ALARM_P)] = 0
     found, fewest = Shortfall(model, ratios, carriers, p), int(np.nanargmin(carriers))
     fine = (
         "The errors allow for any spread"
