@@ -165,10 +165,12 @@ def awkward_models(draw):
         st.sampled_from(("ml", "ml", *(name for name, each in ESTIMATORS.items() if each.suits(FAMILIES[family]))))
     )
     keywords = {"family": family, "estimator": estimator, "missing": draw(st.sampled_from(["drop", "drop", "impute"]))}
-    if draw(st.integers(0, 3)) == 0:
-        frame = frame.assign(unit=np.arange(rows) % 3, time=np.arange(rows))
+    if draw(st.integers(0, 2)) == 0:
+        frame = frame.assign(unit=np.arange(rows) % rng.choice([3, 10]), time=np.arange(rows))
         keywords |= {"cluster": draw(st.sampled_from(["unit", None])), "order": draw(st.sampled_from(["time", None]))}
-        keywords["covariance"] = draw(st.sampled_from([each for each in CHOICES["covariance"] if each != "bootstrap"]))
+        keywords["covariance"] = draw(
+            st.sampled_from([None, None, *(each for each in CHOICES["covariance"] if each != "bootstrap")])
+        )
     if role := draw(st.sampled_from([None, None, "frequencies", "sampling_weights", "weights", "trials", "offset"])):
         sizes = rng.poisson(rng.choice([2, 2 if keywords["missing"] == "impute" else 1e4]) * rng.gamma(1, 1, rows)) + (
             role == "trials"

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from diagnostics.checks.case import Case
 from diagnostics.checks.grading import Grade, Status
 from diagnostics.model.core import Model
 from diagnostics.text.wording import capitalised, listing
@@ -75,6 +76,8 @@ class Verdict:
     """Whether some other part of what was checked is undecided."""
     part: str | None = None
     """In a model of several classes, the part that this verdict is about."""
+    case: Case | None = None
+    """What its figures show, if that is not the working model as it stands."""
 
     @property
     def is_alarm(self) -> bool:

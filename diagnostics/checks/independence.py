@@ -29,10 +29,12 @@ from diagnostics.checks.grading import (
     grade,
 )
 from diagnostics.design.dependence import Dependence
+from diagnostics.design.undeclared import Suspect, suspects
 from diagnostics.families.base import Assumption
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
-from diagnostics.inference.covariance import CR1, HC3, Clustered, NeweyWest
+from diagnostics.inference.covariance import CR1, HC3, Classical, Clustered, NeweyWest
+from diagnostics.model.core import WorkingModel
 from diagnostics.numerics.arrays import Array
 from diagnostics.text.wording import count, fixed, number, p_is, percent
 
@@ -49,6 +51,53 @@ _UNKNOWABLE = (
 
 
 def examine(case: Case) -> Verdict:
+    verdict, model = _as_declared(case), case.model
+    if model.dependence.blocks is not None or model.dependence.survey:
+        return verdict
+    found = _undeclared(case)
+    if found is None or WORST_FIRST.index(verdict.status) < WORST_FIRST.index(found.status):
+        return verdict
+    return replace(found, statistics={**verdict.statistics, **found.statistics})
+
+
+def _undeclared(case: Case) -> Verdict | None:
+    """If the residuals follow an unused column that looks like a unit or a time, the verdict as if it were declared."""
+    model, fit, evidence = case.model, _judged(case), []
+    for each in suspects(model.sample.table, model.sample.used, model.sample.columns):
+        groups = each.dependence.cluster
+        p = Series.of(fit, each.dependence).p if groups is None else intraclass_correlation(fit, groups).p
+        evidence.append((p, each))
+    related = [(_widening(model, each), each) for p, each in evidence if p * len(evidence) < ALARM_P]
+    if not related:
+        return None
+    widening, (keyword, column, dependence) = max(related, key=lambda pair: pair[0])
+    spec, method = model.spec.changed(**{keyword: column}), replace(model.method, covariance=Classical())
+    declared = Case(replace(model, spec=spec, dependence=dependence, method=method))
+    verdict = (
+        _over_time(declared) if dependence.cluster is None else _within_groups(declared, dependence.cluster, column)
+    )
+    if not verdict.is_alarm:
+        return None
+    text = f"If {column} says which rows are related, declare it as the `{keyword}`; the coefficients stay as they are."
+    proposal = Proposal(f"{column} as the {keyword}", text, {keyword: column, "covariance": None})
+    return replace(
+        verdict,
+        # Nobody called the column part of the design, so it only warns, and only where a slope's error is at stake.
+        grade=grade(widening, Limits(LIMITS.warn, note=0.0)),
+        summary=f"The model does not use {column}, but the residuals follow it. {verdict.summary}",
+        proposals=lambda: [proposal],
+        case=declared,
+    ).with_statistics({"undeclared": column})
+
+
+def _widening(model: WorkingModel, suspect: Suspect) -> float:
+    sandwich = NeweyWest() if suspect.dependence.cluster is None else CR1()
+    related, apart = (ErrorComparison(model, each, suspect.dependence).ratios for each in (sandwich, HC3()))
+    ratios = (related / np.fmax(apart, 1))[~model.is_intercept | (model.parameters == 0)]
+    return float(np.fmax.reduce(ratios, initial=0))
+
+
+def _as_declared(case: Case) -> Verdict:
     dependence = case.model.dependence
     parts = [_repeated(case)]
     if dependence.cluster is not None:

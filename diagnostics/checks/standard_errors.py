@@ -32,8 +32,8 @@ from diagnostics.text.wording import agree, count, fixed, listing, p_is
 
 # An interval that is 1.3 times too narrow misses 13% of the time. The ratio is noisy, so less is left alone.
 LIMITS = Limits(warn=1.3, fail=2.0)
-# For a series it is computed from a model of the autocorrelation, and is steady: at 1.1 an interval misses 7.5%.
-SERIES_LIMITS = Limits(warn=1.1, fail=1.5)
+# Where the ratio follows from the design or from autocorrelations it is steadier. At 1.1 an interval misses 7.5%.
+STEADY_LIMITS = Limits(warn=1.1, fail=1.5)
 # Degrees of freedom below which two clusters or fewer carry an estimate, and below which its interval is rough.
 FEWEST_DF, ROUGH_DF = 1.5, 4.0
 FEW_ROWS = 4.0
@@ -127,10 +127,16 @@ def _in_clusters(model: Model) -> Verdict:
             "No kind of standard error can mend that. Where a predictor varies within clusters, make "
             f"{model.spec.cluster} a predictor in place of a `cluster`; the result then speaks for these clusters only."
         )
-        return found.verdict(Grade.SEVERE, summary, fewest, hopeless)
+        # A rare level of a factor leaves the rest of its term sound.
+        is_lost = any(
+            not (df[model.layout.of_columns(term.columns)] >= FEWEST_DF).any()
+            for term in model.design.terms
+            if term.name in found.terms(hopeless)
+        )
+        return found.verdict(Grade.SEVERE if is_lost else Grade.HARMFUL, summary, fewest, hopeless)
     name, carried = model.layout.names[fewest], f"in effect on {fixed(df[fewest] + 1, 1)} clusters"
     fine = f"Enough clusters carry each estimate: {name} has the fewest, and rests {carried}."
-    verdict = found.judged(LIMITS if p.any() else SERIES_LIMITS, ", given the clusters that carry it", fine)
+    verdict = found.judged(STEADY_LIMITS if is_robust else LIMITS, ", given the clusters that carry it", fine)
     if verdict.grade is Grade.CLEAR and df[fewest] < ROUGH_DF:
         verdict = found.verdict(
             Grade.REMARK, f"{name} rests {carried}, so its interval is rough.", fewest, df < ROUGH_DF
@@ -191,7 +197,7 @@ def _in_a_series(case: Case) -> Verdict:
     found = Shortfall(model, ratios, stretches, np.full(len(rho), 0.0 if is_robust else series.p))
     cause = ", as the series is short for how slowly it changes"
     verdict = found.judged(
-        SERIES_LIMITS, cause, "The series is long enough, for its autocorrelation, to give each error."
+        STEADY_LIMITS, cause, "The series is long enough, for its autocorrelation, to give each error."
     )
     return replace(verdict, proposals=partial(_for_a_series, is_robust))
 

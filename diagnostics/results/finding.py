@@ -97,7 +97,7 @@ class CheckResult(Displayed, Generic[R]):
     def case(self) -> Case:
         """The working model that the verdict is about."""
         cases = self.examination.subject.cases
-        return cases.get(self.verdict.part or "") or next(iter(cases.values()))
+        return self.verdict.case or cases.get(self.verdict.part or "") or next(iter(cases.values()))
 
     @property
     def title(self) -> str:

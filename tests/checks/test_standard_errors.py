@@ -54,6 +54,11 @@ def test_cr1_is_too_narrow_with_four_treated_clusters():
     assert found.is_alarm and found.terms == ["treated"] and found.remedy.clears
 
 
+def test_a_level_in_one_cluster_only_warns():
+    found = finding(FRAME.assign(g=FRAME["g"].mask(FRAME["site"] == 0, "zz")), "y ~ a + g", cluster="site")
+    assert found.status == "warn" and found.summary.startswith("g[T.zz] rests")
+
+
 def test_the_dummies_of_the_clusters_are_not_judged():
     assert finding(formula="y ~ a + C(site)", cluster="site").status == "pass"
 

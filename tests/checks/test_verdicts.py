@@ -3,11 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
+from scipy.signal import lfilter
 
 import diagnostics
 from benchmarks.verdicts import families, scenarios, study
 from diagnostics.checks import CHECKS
-from tests.support import DATA, alarms, noise, sound, statuses
+from tests.checks.test_sentences import unaccounted
+from tests.support import DATA, alarms, close, noise, sound, statuses
 
 
 @pytest.mark.parametrize("truth", ["sound", "harmless", "harmful", "faint"])
@@ -138,3 +141,36 @@ def test_only_the_chosen_checks_run_and_give_the_same_verdicts():
         "normality": statuses(diagnostics.diagnose(frame, "y ~ a + b"))["normality"],
         "separation": "skipped",
     }
+
+
+def _by_subject(name="subject", shuffled=False):
+    frame = sound(600).assign(**{name: np.arange(600) // 10})
+    frame = frame.assign(a=noise(60)[frame[name]], y=lambda each: each["b"] + noise(60, 7)[each[name]] + noise(600, 8))
+    return frame.sample(frac=1, random_state=0) if shuffled else frame
+
+
+@pytest.mark.parametrize(("name", "shuffled"), [("subject", True), ("PatientID", True), ("k", False)])
+@pytest.mark.parametrize("covariance", [None, "HC3", "bootstrap"])
+def test_an_undeclared_cluster_is_named_and_declared(name, shuffled, covariance):
+    frame = _by_subject(name, shuffled)
+    result = diagnostics.diagnose(frame, "y ~ a + b", covariance=covariance)
+    finding = result.checks["independence"]
+    assert finding.is_alarm and finding.statistics["undeclared"] == name and finding.remedy.clears
+    close(finding.remedy.apply().coefficients, diagnostics.diagnose(frame, "y ~ a + b", cluster=name).coefficients)
+    assert not unaccounted(result) and "Cluster" in finding.plot(Figure().add_subplot()).get_ylabel()
+
+
+def test_an_unused_column_is_no_alarm_unless_it_is_a_unit_that_matters():
+    for frame, formula in [
+        (_by_subject("age", shuffled=True), "y ~ a + b"),
+        (_by_subject(), "y ~ b"),
+        (sound(600).assign(subject=np.arange(600) // 10, year=np.arange(600)), "y ~ a + b + g"),
+    ]:
+        assert not diagnostics.diagnose(frame, formula).checks["independence"].is_alarm
+
+
+def test_an_undeclared_time_is_named():
+    slow = [lfilter([1], [1, -0.7], noise(300, seed)) for seed in (3, 4)]
+    frame = pd.DataFrame({"y": slow[0], "x": slow[1], "when": pd.date_range("2020-01-01", periods=300)})
+    finding = diagnostics.diagnose(frame.sample(frac=1, random_state=0), target="y").checks["independence"]
+    assert finding.is_alarm and finding.remedy.changes["order"] == "when"
