@@ -12,7 +12,7 @@ from diagnostics.fitting.estimates import Test
 from diagnostics.fitting.fit import Fit
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
-from diagnostics.numerics.linalg import group_sums
+from diagnostics.numerics.linalg import group_sums, row_norms
 
 
 def _residuals(fit: Fit) -> tuple[Array, Array | None]:
@@ -109,7 +109,8 @@ def intraclass_correlation(fit: Fit, groups: Array) -> Intraclass:
 
 def related_scores(fit: Fit, groups: Array) -> float:
     """The adjusted p-value for rows of a group pulling some coefficient the same way, as differing slopes do."""
-    pulls = (fit.q * fit.residuals[:, None]) @ fit.root.T
+    pulls = (fit.q * fit.residuals[:, None]) @ (fit.root.T / row_norms(fit.root))
+    pulls /= np.abs(pulls).max() or 1
     cross = group_sums(pulls, groups) ** 2 - group_sums(times(pulls**2, fit.weights.cases, -1), groups)
     z = cross.sum(axis=0) / np.sqrt(np.maximum((cross**2).sum(axis=0), 1e-300))
     return tails.bonferroni(float(special.ndtr(-z.max())), fit.rank)

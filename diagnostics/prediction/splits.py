@@ -61,8 +61,10 @@ def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
         return Splits(dealt, f"{len(dealt)}-fold cross-validation of the single cases, shuffled")
     if dependence.cluster is not None:
         folds = min(folds, int(dependence.cluster.max()) + 1)
-        few = dependence.cluster.max() < 1000
-        kind = model_selection.StratifiedGroupKFold if strata is not None and few else model_selection.GroupKFold
+        by_class = (
+            strata is not None and dependence.cluster.max() < 1000 and np.bincount(strata.astype(int)).max() >= folds
+        )
+        kind = model_selection.StratifiedGroupKFold if by_class else model_selection.GroupKFold
         groups, how = dependence.cluster[order], f", with each {spec.cluster} kept in one fold"
     elif strata is not None:
         folds = min(folds, max(int(np.bincount(strata.astype(int)).max()), 2))

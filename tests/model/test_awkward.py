@@ -16,7 +16,7 @@ from diagnostics.families import glm
 from diagnostics.output.report.rendering import assets
 from diagnostics.output.report.sections import compose
 from diagnostics.text.spreadsheet import as_csv
-from tests.support import close, noise, sound
+from tests.support import close, noise, sound, statuses
 
 FRAME = sound(80)
 PREDICTORS = FRAME[["a", "b", "g"]]
@@ -233,3 +233,18 @@ def test_a_column_may_have_a_name_that_pandas_or_a_table_of_ours_has(name):
         close(*(each.marginal_effects.select_dtypes("number") for each in (result, plain)))
         assert len(as_csv(result.predict(frame)).splitlines()) == len(frame) + 1
         assert compose(result).content and len(result.challengers("decision tree"))
+
+
+def test_more_clusters_than_rows_of_any_class():
+    frame = FRAME.head(14).assign(event=np.arange(14) % 2, unit=np.arange(14) % 10)
+    assert len(diagnostics.diagnose(frame, "event ~ a", cluster="unit").prediction.predictions) == 14
+
+
+def test_clusters_in_extreme_units():
+    frame = FRAME.assign(unit=np.arange(80) % 10)
+    plain, extreme = (
+        diagnostics.diagnose(each, "y ~ a + b", cluster="unit")
+        for each in (frame, frame.eval("y = y * 1e55").eval("a = a / 1e55"))
+    )
+    close(plain.coefficients["p_value"], extreme.coefficients["p_value"])
+    assert statuses(plain) == statuses(extreme)
