@@ -117,7 +117,9 @@ def test_a_quasi_binomial_fit():
 
     result = diagnostics.diagnose(quasi("x"))
     assert_same_numbers(result.refit(formula="successes ~ z"), quasi("z"))
-    assert "allow for this" in result.checks["independence"].summary
+    assert result.checks["independence"].statistics["undeclared"] == "firm"
+    alone = smf.glm(result.model.model.formula, FRAME[["hits", "misses", "x"]], family=sm.families.Binomial())
+    assert "allow for this" in diagnostics.diagnose(alone.fit(scale=result.model.scale)).checks["independence"].summary
 
 
 def test_arrays_and_dropped_rows():

@@ -51,7 +51,7 @@ def test_binary_metrics():
         [*expected.values(), recalibrated.coef_[0, 0]],
     )
     close(prediction.metrics.loc[["auc", "accuracy"], "baseline"], [0.5, max(y.mean(), 1 - y.mean())])
-    close(prediction.per_class.iloc[:, :3].T, metrics.precision_recall_fscore_support(y, risk >= 0.5)[:3])
+    close(prediction.per_class.iloc[:, :3].T, metrics.precision_recall_fscore_support(y, risk >= 0.5, average=None)[:3])
     row = prediction.thresholds.loc[0.3]
     close(
         row[["ppv", "npv", "lr_positive"]],
