@@ -78,7 +78,7 @@ def _undeclared(case: Case) -> Verdict | None:
     )
     if not verdict.is_alarm:
         return None
-    text = f"If {column} says which rows are related, declare it as the `{keyword}`; the coefficients stay as they are."
+    text = f"If {column} says which rows are related, declare it as the {keyword}; the coefficients stay as they are."
     proposal = Proposal(f"{column} as the {keyword}", text, {keyword: column, "covariance": None})
     return replace(
         verdict,

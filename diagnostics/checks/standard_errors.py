@@ -66,7 +66,9 @@ class Shortfall:
         table = pd.DataFrame(columns, pd.Index(self.model.layout.names, name="term")).dropna(how="all")
         statistics = {"widening": self.ratios[worst], "carriers": self.carriers[worst], "adjusted_p": self.p[worst]}
         terms = () if at_fault is None else self.terms(at_fault)
-        return Verdict(level, summary, terms, statistics, lambda: {"intervals": table}, size=self.ratios[worst])
+        return Verdict(
+            level, summary, terms, statistics, lambda: {"intervals": table}, size=np.nan_to_num(self.ratios[worst])
+        )
 
     def judged(self, limits: Limits, cause: str, fine: str, excuses: Sequence[str] = ()) -> Verdict:
         """`cause` goes after 'The interval of x should be 1.5 times as wide'."""
@@ -118,14 +120,13 @@ def _in_clusters(model: Model) -> Verdict:
                 np.array(list(map(tails.chi2_p, squares, np.nan_to_num(sound.df, nan=1)))) * np.nansum(judged), 1
             )
     df = np.nan_to_num(np.broadcast_to(sound.df, len(judged))) * judged
-    found, fewest = Shortfall(model, ratios, df + 1, p), int(np.nanargmin(df))
+    found, fewest = Shortfall(model, np.where(df < FEWEST_DF, np.nan, ratios), df + 1, p), int(np.nanargmin(df))
     if (hopeless := df < FEWEST_DF).any():
         names = found.names(hopeless)
         summary = (
             f"{listing(names, 4)} {agree(names, 'rests', 'rest')} in effect on one or two values of "
             f"{model.spec.cluster}, so an effect cannot be told from the chance differences between clusters. "
-            "No kind of standard error can mend that. Where a predictor varies within clusters, make "
-            f"{model.spec.cluster} a predictor in place of a `cluster`; the result then speaks for these clusters only."
+            "No kind of standard error can mend that."
         )
         # A rare level of a factor leaves the rest of its term sound.
         is_lost = any(
