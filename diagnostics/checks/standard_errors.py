@@ -27,7 +27,7 @@ from diagnostics.inference.covariance import CR1, HC3, Clustered
 from diagnostics.model.core import Model
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
-from diagnostics.numerics.linalg import group_sums, summed
+from diagnostics.numerics.linalg import group_sums, row_norms, summed
 from diagnostics.text.wording import agree, count, fixed, listing, p_is
 
 # An interval that is 1.3 times too narrow misses 13% of the time. The ratio is noisy, so less is left alone.
@@ -149,7 +149,7 @@ def _in_clusters(model: Model) -> Verdict:
 
 def _directions(fit: Fit) -> Array:
     root = np.nan_to_num(fit.spread_out(fit.root))
-    return (root / np.maximum(np.linalg.norm(root, axis=1, keepdims=True), 1e-300)).T
+    return (root / np.maximum(row_norms(root), 1e-300)[:, None]).T
 
 
 def _pulls(fit: Fit) -> Array:
