@@ -30,7 +30,7 @@ def usual_tests(frame, formula, family, keywords):
     leverage = (np.linalg.qr(x * np.sqrt(weights)[:, None])[0] ** 2).sum(axis=1)
     cook = residuals**2 * leverage / (1 - leverage) ** 2 / (x.shape[1] * results.scale)
     alarms = {
-        "multicollinearity": np.diag(np.linalg.inv(np.corrcoef(x[:, 1:].T))).max() > 10,
+        "multicollinearity": np.diag(np.linalg.inv(np.atleast_2d(np.corrcoef(x[:, 1:].T)))).max() > 10,
         "influence": cook.max() > stats.f.median(x.shape[1], results.df_resid),
     }
     if "order" in keywords:
@@ -66,7 +66,8 @@ def checkmodel_tests(frame, formula, family, keywords):
     results, _ = fit(frame, formula, family)
     if results is None:
         return {}
-    checks = {"multicollinearity": checkmodel.check_collinearity, "influence": checkmodel.check_outliers}
+    checks = {"multicollinearity": checkmodel.check_collinearity} if results.df_model > 1 else {}
+    checks["influence"] = checkmodel.check_outliers
     if family == "linear":
         checks |= {"normality": checkmodel.check_normality, "heteroskedasticity": checkmodel.check_heteroscedasticity}
         checks |= {"independence": checkmodel.check_autocorrelation} if "order" in keywords else {}
