@@ -22,6 +22,9 @@ WITH_UNITS = (
     "shift",
     "estimate",
     "estimate_without",
+    "estimate_with",
+    "floor",
+    "ceiling",
 )
 
 

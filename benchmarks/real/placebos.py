@@ -79,13 +79,12 @@ def designs():
 
 
 def run(design, give, arguments, replicates):
-    found, checks = [], ["standard_errors"]
+    found, checks = [], ["standard_errors", "trend"]
     for replicate in range(replicates):
         frame, formula, keywords = give(rng_for(design, arguments, replicate), *arguments)
         result = diagnostics.diagnose(frame, formula, checks=checks, **keywords)
-        finding = result.checks["standard_errors"]
         p = result.coefficients.at["placebo", "p_value"]
-        is_believed = np.isfinite(p) and not (finding.is_alarm and "placebo" in finding.terms)
+        is_believed = np.isfinite(p) and not any("placebo" in finding.terms for finding in result.alarms)
         others = {"classical": "classical", "always HC3": "HC3"} | ({"CR1": "CR1"} if "cluster" in keywords else {})
         row = {"believed": is_believed, "diagnostics": p < 0.05 if is_believed else np.nan}
         for tool, covariance in others.items():

@@ -14,6 +14,8 @@ POISSON, NEGATIVE, ORDINAL, CLASSES = "poisson", "negative_binomial", "ordinal",
 WIDE, ZEROS, ODDS = "overdispersion", "zero_inflation", "proportional_odds"
 CURVE, SPREAD, NORMAL, ROWS = "linearity", "heteroskedasticity", "normality", "influence"
 OVERLAP, RELATED, SEPARATED, FIT = "multicollinearity", "independence", "separation", "goodness_of_fit"
+TREND, FAMILY = "trend", "family"
+IN_TIME, BY_SCALE = (RELATED, CURVE, SPREAD, NORMAL, ROWS), (CURVE, SPREAD, NORMAL, ROWS)
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,12 @@ TUNING = [
     harmful(RELATED, "half the rows copied", LINEAR, 200, 3, "normal", s.copied(0.5)),
     harmful(FIT, "risks level off at 15% and 85%", LOGISTIC, 4000, 10, "normal", s.plateau(0.15, 0.85), (CURVE,)),
     harmful("leakage", "outcome plus 3% noise", LINEAR, 300, 3, "normal", s.leak(0.03)),
+    harmless(TREND, "a trend that acts through x0", LINEAR, 100, 2, "normal", s.shared_trend(4, own=False)),
+    harmless(FAMILY, "amounts far from zero", LINEAR, 2000, 3, "normal", s.outcome(lambda y: y + 6)),
+    harmful(TREND, "trends of their own", LINEAR, 100, 2, "normal", s.shared_trend(4), IN_TIME),
+    harmful(TREND, "random walks with drift", LINEAR, 100, 2, "normal", s.random_walks(0.5), IN_TIME),
+    harmful(FAMILY, "lognormal amounts", LINEAR, 400, 3, "normal", s.outcome(np.exp), BY_SCALE),
+    harmful(CURVE, "square of 0.05 that confounds", LINEAR, 20_000, 2, "normal", s.confounding_curve(0.05, 2)),
     faint(SPREAD, "fan of 3", LINEAR, 50, 2, "normal", s.spread("fan", 3)),
     faint(CURVE, "square of 0.4", LINEAR, 60, 3, "normal", s.curve("square", 0.4)),
     faint(CURVE, "square of 0.5", LOGISTIC, 200, 3, "normal", s.curve("square", 0.5)),
@@ -202,6 +210,12 @@ HELD_OUT = [
     harmful(FIT, "risks level off at 10% and 80%", LOGISTIC, 6000, 15, "uniform", s.plateau(0.1, 0.8), (CURVE,)),
     harmful("missing_data", "20% lost, with the outcome", LINEAR, 800, 4, "normal", s.lost(0.2, with_outcome=1)),
     harmful("leakage", "outcome plus 20% noise", LOGISTIC, 1000, 5, "mixed", s.leak(0.2), (SEPARATED,)),
+    harmless(TREND, "a trend that acts through x0", LINEAR, 400, 4, "mixed", s.shared_trend(3, own=False)),
+    harmless(FAMILY, "rounded scores", LINEAR, 500, 4, "mixed", s.outcome(lambda y: (50 + 10 * y).round())),
+    harmful(TREND, "trends of their own", LINEAR, 300, 4, "mixed", s.shared_trend(2), IN_TIME),
+    harmful(TREND, "random walks with drift", LINEAR, 200, 3, "uniform", s.random_walks(0.4), IN_TIME),
+    harmful(FAMILY, "a ceiling", LINEAR, 600, 4, "correlated", s.outcome(lambda y: y.clip(upper=0.5)), BY_SCALE),
+    harmful(CURVE, "square of 0.07 that confounds", LOGISTIC, 100_000, 3, "normal", s.confounding_curve(0.07, 1.5)),
     faint(SPREAD, "bow-tie of 3", LINEAR, 70, 3, "uniform", s.spread("bow-tie", 3)),
     faint(CURVE, "hinge of 0.4", LINEAR, 100, 5, "skewed", s.curve("hinge", 0.4)),
     faint(CURVE, "vee of 0.5", LOGISTIC, 300, 4, "uniform", s.curve("vee", 0.5)),

@@ -325,3 +325,46 @@ def unequal_slopes(gap):
         draw.by_boundary = np.outer(np.clip(draw.x[:, 0], -2.5, 2.5), [-gap, 0, gap])
 
     return plant
+
+
+def shared_trend(rise, own=True):
+    """x0 rises by this many SDs over time. So does the outcome: on its own, or else only through x0."""
+
+    def plant(draw):
+        in_time(0)(draw)
+        drift = rise * np.arange(draw.n) / draw.n
+        slope = np.linalg.lstsq(draw.x, draw.eta - draw.eta.mean())[0][0]
+        draw.x[:, 0] += drift
+        draw.eta = draw.eta + (slope + own) * drift
+
+    return plant
+
+
+def random_walks(drift):
+    """x0 and the errors wander, each by itself."""
+
+    def plant(draw):
+        in_time(0)(draw)
+        draw.eta = draw.eta - draw.x[:, 0] * np.linalg.lstsq(draw.x, draw.eta - draw.eta.mean())[0][0]
+        draw.x[:, 0], draw.errors = np.cumsum(draw.x[:, 0] + drift), np.cumsum(draw.errors + drift)
+
+    return plant
+
+
+def outcome(change):
+    def plant(draw):
+        draw.after.append(lambda frame: frame.assign(y=change(frame["y"])))
+
+    return plant
+
+
+def confounding_curve(size, effect):
+    """A slight square in x0, which also decides who is treated. The treatment does nothing."""
+
+    def plant(draw):
+        square = _beyond_the_line(draw, draw.x[:, 0] ** 2)
+        draw.extra["treated"] = 1 * (draw.rng.random(draw.n) < special.expit(effect * square))
+        draw.terms.append("treated")
+        draw.eta = draw.eta + size * square
+
+    return plant

@@ -12,6 +12,8 @@ from diagnostics.runtime.threads import one_blas_thread
 _MODULES = (
     "leakage",
     "separation",
+    "trend",
+    "family",
     "linearity",
     "influence",
     "independence",

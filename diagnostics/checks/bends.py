@@ -26,6 +26,7 @@ from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import gram, summed
 from diagnostics.numerics.ordered import Ordered
 from diagnostics.runtime.threads import mapped
+from diagnostics.text.wording import listing
 
 # A curve smaller than this is not worth adding before the other checks look at the residuals.
 NEGLIGIBLE = 0.07
@@ -72,6 +73,16 @@ class Bend:
     shift: float = 0.0
     """The same on the scale of the outcome."""
 
+    @property
+    def is_interaction(self) -> bool:
+        return bool(self.candidate.terms) and self.candidate.axis is None
+
+    @property
+    def described(self) -> str:
+        if self.is_interaction:
+            return f"an interaction of {listing(term.name for term in self.candidate.terms)}"
+        return f"a curve in {self.candidate.name}"
+
 
 @dataclass(frozen=True, eq=False)
 class Bends:
@@ -82,6 +93,8 @@ class Bends:
     """Every candidate against the model as it stands."""
     fit: Fit
     """With the curves that were found."""
+    straight: Fit
+    """The same rows without them."""
 
 
 def _curve(axis: Axis, knots: Array, multiplicity: float) -> Candidate:
@@ -149,6 +162,8 @@ def interaction_candidates(model: WorkingModel, fit: Fit, wanted: int = 2) -> li
         pairs = [(x[rows, a] - centre[a]) * (x[rows, b] - centre[b]) for a in first.columns for b in second.columns]
         return np.array(pairs).T
 
+    # Without any curve to test, the interactions have the whole level to themselves.
+    price = INTERACTION_PRICE if any(axis.is_continuous for axis in model.design.axes) else 1
     candidates: list[Candidate] = []
     for a, b in zip(*np.unravel_index(np.argsort(-strength, axis=None), strength.shape), strict=True):
         if strength[a, b] <= 0 or len(candidates) == wanted:
@@ -162,7 +177,7 @@ def interaction_candidates(model: WorkingModel, fit: Fit, wanted: int = 2) -> li
                     name,
                     (first, second),
                     partial(products, first, second),
-                    INTERACTION_PRICE * comb(len(terms), 2) * model.siblings,
+                    price * comb(len(terms), 2) * model.siblings,
                 )
             )
     return candidates
@@ -176,7 +191,7 @@ def find_bends(model: WorkingModel, fit: Fit, suspected: Collection[str] = ()) -
         candidates += fitted_candidate(fit, FITTED_PRICE)
     found: list[Bend] = []
     scan: tuple[Bend, ...] = ()
-    runner_up = None
+    runner_up, straight = None, fit
     while fit.is_usable and len(found) < MOST_BENDS:
         tried = screen(fit, candidates + interaction_candidates(model, fit))
         scan = scan or tuple(tried)
@@ -195,7 +210,8 @@ def find_bends(model: WorkingModel, fit: Fit, suspected: Collection[str] = ()) -
             break
         fit = curved
         candidates = [each for each in candidates if each.name != best.candidate.name]
-    return Bends(tuple(replace(bend, size=fit.size_of(bend.gain, fit.scale)) for bend in found), runner_up, scan, fit)
+    sized = tuple(replace(bend, size=fit.size_of(bend.gain, fit.scale)) for bend in found)
+    return Bends(sized, runner_up, scan, fit, straight)
 
 
 def _merit(bend: Bend) -> float:

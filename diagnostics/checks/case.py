@@ -72,10 +72,13 @@ class Case:
         by_scale = self.adjusted.df_inference < self.fit.df_inference and self.adjusted.scale > 1
         return bool(self.needs_tolerance and (by_scale or (judged > own and np.isinf(self.fit.df_inference))))
 
+    def _group_in(self, fit: Fit) -> Group | None:
+        return find_group(fit, self.model.design.axes, self.model.dependence.blocks)
+
     @cached_property
     def first_group(self) -> Group | None:
         """Discordant rows under the model as it stands."""
-        return find_group(self.without_copies, self.model.design.axes)
+        return self._group_in(self.without_copies)
 
     @cached_property
     def apparent(self) -> Bends:
@@ -87,13 +90,16 @@ class Case:
         model, fit, group = self.model, self.without_copies, self.first_group
         apparent = bends = self.apparent
         if group and group.harmful:
-            bends = find_bends(model, group.rest, [bend.candidate.name for bend in apparent.found[:1]])
+            rest = group.rest if len(group.aside) == len(group.rows) else fit.without(group.aside)
+            bends = find_bends(
+                model, rest, [bend.candidate.name for bend in apparent.found[:1] if not bend.is_interaction]
+            )
         curved = fit
         if bends.found:
             curved = (bends.fit if bends is apparent else fit.on(bends.fit.x)).settled()
             curved = curved if curved.converged else fit
-            group = find_group(curved, model.design.axes)
-            rows = group.rows if group and group.harmful else _NO_ROWS
+            group = self._group_in(curved)
+            rows = group.aside if group else _NO_ROWS
             if len(rows) or bends is not apparent:
                 bends = find_bends(model, fit.without(rows), [bend.candidate.name for bend in bends.found])
         return MeanFaults(bends, curved, group, bool(apparent.found) and not bends.found)
@@ -143,4 +149,4 @@ class Case:
             return group
         if self.spread.by_row is None or self.spread.found[0].p >= ALARM_P:
             return group
-        return find_group(self.mean.curved.reweighted(self.spread.by_row**-2), self.model.design.axes)
+        return self._group_in(self.mean.curved.reweighted(self.spread.by_row**-2))

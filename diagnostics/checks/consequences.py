@@ -73,6 +73,12 @@ def design_inflation(model: WorkingModel) -> Array:
     return np.fmax(ErrorComparison(model, ByDesign()).ratios, 1)
 
 
+def reported_errors(model: WorkingModel) -> Array:
+    """The model's own, where the estimator gives none."""
+    given = model.estimates.std_error
+    return np.where(given > 0, given, model.fit.std_errors) * shown(model)
+
+
 def shown(model: WorkingModel) -> Array:
     """1 for each column whose estimate is finite, and NaN for the others."""
     return np.where(np.isnan(model.estimates.estimate), np.nan, 1.0)

@@ -106,9 +106,10 @@ def examine(case: Case) -> Verdict:
         others = [pattern.axis.name for pattern in harmful[1:]]
         also = f", and also varies with {listing(others, limit=3)}" if others else ""
         effect, coverage = robust.in_words("Robust"), _worst_coverage(worst, fit.weights)
+        intervals = f"; a 95% prediction interval covers only {percent(coverage)} where the spread is widest"
         summary = (
             f"{the_spread} is {fixed(worst.ratio, 1)} times larger {_where(worst)} ({p_is(worst.p)}){also}. "
-            f"{effect.text}; a 95% prediction interval covers only {percent(coverage)} where the spread is widest."
+            f"{effect.text}{intervals * (not model.outcome.is_zero_or_one)}."
         )
         named = [pattern.axis for pattern in harmful if pattern.axis.name != FITTED]
         named = named or [p.axis for p in spread.scanned if p.p < ALARM_P and p.ratio >= WARN_RATIO]
@@ -155,7 +156,7 @@ def _spread_table(case: Case) -> pd.DataFrame:
 
 def _proposals(case: Case) -> Iterator[Proposal]:
     yield (errors := robust_errors(case.model))
-    yield from outcome_transforms(case.model)
+    yield from outcome_transforms(case)
     text = f"Weight each row by its estimated precision, with {errors.label} in case the weights are off."
     yield Proposal("weighted least squares", text, {"estimator": "wls", **errors.changes})
 

@@ -1,7 +1,9 @@
 """Influence: does a row, or a small group of rows, decide a coefficient?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 import pandas as pd
@@ -10,15 +12,24 @@ from diagnostics.checks.base import Clause, Proposal, Verdict
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, of_residuals
 from diagnostics.checks.consequences import changed_significance, design_inflation, shown
-from diagnostics.checks.grading import Grade, Limits, grade
-from diagnostics.checks.outliers import HARMFUL_SHIFT, shifts_from, slopes_only
+from diagnostics.checks.grading import ALARM_P, Grade, grade
+from diagnostics.checks.outliers import (
+    HARMFUL_SHIFT,
+    SHIFT_LIMITS,
+    SMALL_GROUP,
+    Group,
+    shifts_from,
+    slopes_only,
+    that_matter,
+)
+from diagnostics.checks.reshaping import reshaped
+from diagnostics.checks.transforms import outcome_transforms
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
 from diagnostics.text.wording import agree, capitalised, count, fixed, number, p_is, rows_named
 
-LIMITS = Limits(HARMFUL_SHIFT, fail=3.0)
 # A row with this leverage all but fixes a slope by itself, and no other row can contradict it.
 DECISIVE_LEVERAGE = 0.99
 LISTED_ROWS = 10
@@ -26,89 +37,137 @@ LISTED_ROWS = 10
 LARGEST_ROBUST_FIT = 2_000_000
 
 
+def _in_errors(case: Case) -> Array:
+    """What a shift in classical errors is multiplied by; 0 where it does not count."""
+    return np.nan_to_num(shown(case.model) / design_inflation(case.model)) * that_matter(
+        case.fit, case.model.design.axes
+    )
+
+
 def largest_moves(case: Case) -> Array:
     """Each row's largest absolute DFBETAS among the slopes; for a survey, in design-based errors."""
-    fit, in_errors = case.fit, shown(case.model) / design_inflation(case.model)
-    return fit.deletions.largest_dfbetas(slopes_only(fit, in_errors)[fit.basis.kept])
+    return case.fit.deletions.largest_dfbetas(_in_errors(case)[case.fit.basis.kept])
+
+
+def named_group(case: Case) -> Group | None:
+    """Rows that another fault explains count too, if a few of them move a coefficient far."""
+    group, first = case.group, case.first_group
+    if group and group.harmful:
+        return group
+    if (
+        not (first and first.harmful)
+        or case.fit.weights.count(~first.rest.active & case.without_copies.active) > SMALL_GROUP
+    ):
+        return None
+    fit = case.without_copies
+    shifts = slopes_only(fit, (fit.coefficients - first.rest.coefficients) / fit.std_errors * _in_errors(case))
+    return first if shifts.max() >= SHIFT_LIMITS.fail else None
 
 
 def examine(case: Case) -> Verdict:
-    fit, model = case.fit, case.model
-    deletions, in_errors = fit.deletions, shown(model) / design_inflation(model)
-    cook, student = deletions.cooks_distance, deletions.studentised_residuals
+    fit, model, group = case.fit, case.model, named_group(case)
+    cook, student = fit.deletions.cooks_distance, fit.deletions.studentised_residuals
     moves = np.nan_to_num(largest_moves(case), copy=False)
-    group = case.group
-    rows = group.rows if group and group.harmful else np.zeros(0, dtype=int)
-    verdict = partial(
-        Verdict,
-        statistics={
-            "max_cooks_distance": np.nanmax(cook),
-            "max_leverage": fit.leverage.max(),
-            "max_studentised_residual": np.nanmax(np.abs(student)),
-            "max_dfbetas": moves.max(),
-            "rows": model.sample.labels(rows),
-        },
+    verdict = (group and _by_a_group(case, group)) or _by_leverage(case) or _harmless(case, moves)
+    rows = group.rows if group else np.zeros(0, dtype=int)
+    statistics = {
+        "max_cooks_distance": np.nanmax(cook),
+        "max_leverage": fit.leverage.max(),
+        "max_studentised_residual": np.nanmax(np.abs(student)),
+        "max_dfbetas": moves.max(),
+        "rows": model.sample.labels(rows),
+    }
+    return replace(
+        verdict,
+        statistics={**statistics, **verdict.statistics},
         tables=lambda: {"influential_rows": _leading_rows(case, rows, cook, student, moves)},
     )
-    if group and len(rows):
-        rest = group.rest if group is case.first_group and case.without_copies is fit else fit.without(rows)
-        shifts = slopes_only(fit, shifts_from(fit, rest) * in_errors)
-        if (level := grade(shifts.max(), LIMITS, group.p)).is_alarm and rest.converged:
-            moved = _moved(case, rows, rest, shifts, group.p)
-            alarm = verdict(
-                level,
-                moved.text,
-                tuple(
-                    dict.fromkeys(
-                        model.design.term_of(int(c))
-                        for c in np.argsort(-shifts.round(9), kind="stable")
-                        if shifts[c] > HARMFUL_SHIFT
-                    )
-                ),
-                proposals=partial(_proposals, case, rows),
-                size=float(shifts.max()),
-            ).with_statistics(moved.statistics)
-            remaining = slopes_only(fit, model.estimates.estimate - rest.coefficients)
-            agrees = rest.is_exact or not np.any(remaining > 1.5 * HARMFUL_SHIFT * rest.std_errors)
-            return alarm.allowed_for(model.allowance(Fault.OUTLIERS) if agrees else None)
-    if decisive := _decisive_rows(case):
-        positions = np.array(list(decisive))
-        names = tuple(dict.fromkeys(decisive.values()))
-        return verdict(
-            Grade.HARMFUL,
-            f"{capitalised(rows_named(model.sample.labels(positions)))} alone "
-            f"{agree(positions, 'decides', 'decide')} the slope of {names[0]} "
-            f"(leverage {fixed(fit.leverage[positions].max())}): no other row can confirm or contradict it.",
-            names,
-            proposals=partial(_proposals, case, positions, robust=False),
-        ).with_statistics({"leverage": fit.leverage[positions].max()})
-    top = int(moves.argmax())
-    largest = f"{fixed(moves[top])} standard errors ({rows_named(model.sample.labels([top]))})"
+
+
+def _by_a_group(case: Case, group: Group) -> Verdict | None:
+    fit, model = case.fit, case.model
+    rest = group.rest if group is case.first_group and case.without_copies is fit else fit.without(group.rows)
+    shifts = slopes_only(fit, shifts_from(fit, rest) * _in_errors(case))
+    # The search has weighed the evidence already, but only strong evidence fails a model.
+    level = grade(shifts.max(), SHIFT_LIMITS, severity=shifts.max() * (group.p < ALARM_P))
+    if not (level.is_alarm and rest.converged):
+        return None
+    moved, columns = _moved(case, group, rest, shifts), np.argsort(-shifts.round(9), kind="stable")
+    alarm = Verdict(
+        level,
+        moved.text + _other_explanation(case, group),
+        tuple(dict.fromkeys(model.design.term_of(int(c)) for c in columns if shifts[c] > HARMFUL_SHIFT)),
+        moved.statistics,
+        proposals=partial(_proposals, case, group.rows),
+        size=float(shifts.max()),
+    )
+    remaining = slopes_only(fit, model.estimates.estimate - rest.coefficients)
+    agrees = rest.is_exact or not np.any(remaining > 1.5 * HARMFUL_SHIFT * rest.std_errors)
+    return alarm.allowed_for(model.allowance(Fault.OUTLIERS) if agrees else None)
+
+
+def _other_explanation(case: Case, group: Group) -> str:
+    them = agree(group.rows, "it", "them")
+    if case.mean.bent_by_rows and len(group.rows) <= SMALL_GROUP:
+        curve = case.apparent.found[0].described
+        return f" {capitalised(curve)} would explain {them} too, though the other rows show none."
+    if group is case.group:
+        return ""
+    cause = case.mean.bends.found[0].described if case.mean.bends.found else "unequal spread"
+    return f" {capitalised(cause)} may explain {them}."
+
+
+def _by_leverage(case: Case) -> Verdict | None:
+    if not (decisive := _decisive_rows(case)):
+        return None
+    positions, names = np.array(list(decisive)), tuple(dict.fromkeys(decisive.values()))
+    labels, leverage = case.model.sample.labels(positions), case.fit.leverage[positions].max()
+    return Verdict(
+        Grade.HARMFUL,
+        f"{capitalised(rows_named(labels))} alone {agree(positions, 'decides', 'decide')} the slope of {names[0]} "
+        f"(leverage {fixed(leverage)}): no other row can confirm or contradict it.",
+        names,
+        {"leverage": leverage, "rows": labels},
+        proposals=partial(_proposals, case, positions, robust=False),
+    )
+
+
+def _harmless(case: Case, moves: Array) -> Verdict:
+    fit, labels, group, top = case.fit, case.model.sample.labels, case.group, int(moves.argmax())
+    largest = f"{fixed(moves[top])} standard errors ({rows_named(labels([top]))})"
     if moves[top] > HARMFUL_SHIFT:
-        cause = "but it does not disagree with the other rows"
+        cause = "as can happen in sound data with such predictors"
         if case.mean.bends.found or (case.first_group and case.first_group.harmful):
             cause = "which follows from the curve or the spread that other checks report"
-        return verdict(Grade.REMARK, f"One row moves a coefficient by {largest}, {cause}.")
-    if group and not len(rows):
-        return verdict(
-            Grade.REMARK,
-            f"{capitalised(rows_named(model.sample.labels(group.rows), limit=3))} {agree(group.rows, 'lies', 'lie')} "
-            f"far from the fit ({p_is(group.p)}), but no row moves a coefficient by more than {largest}.",
-        ).with_statistics({"adjusted_p": group.p})
+        elif group and group.are_ordinary:
+            cause = "as can happen with so long a tail in the outcome"
+        return Verdict(Grade.REMARK, f"One row moves a coefficient by {largest}, {cause}.")
+    if group and group.are_ordinary:
+        summary = (
+            "The rows far from the fit are a tail of the outcome, not outliers; "
+            f"none moves a coefficient by more than {largest}."
+        )
+        return Verdict(Grade.REMARK, summary)
+    if group and not group.harmful:
+        summary = (
+            f"{capitalised(rows_named(labels(group.rows), limit=3))} {agree(group.rows, 'lies', 'lie')} "
+            f"far from the fit ({p_is(group.p)}), but no row moves a coefficient by more than {largest}."
+        )
+        return Verdict(Grade.REMARK, summary, statistics={"adjusted_p": group.p})
     if alone := np.flatnonzero(fit.active & ~fit.free).tolist():
-        return verdict(
+        return Verdict(
             Grade.REMARK,
-            f"{capitalised(rows_named(model.sample.labels(alone)))} {agree(alone, 'is', 'are')} alone in a level and "
+            f"{capitalised(rows_named(labels(alone)))} {agree(alone, 'is', 'are')} alone in a level and "
             f"cannot be checked; no other row moves a coefficient by more than {largest}.",
         )
-    return verdict(
+    return Verdict(
         Grade.CLEAR, f"No row or small group of rows distorts the fit; the largest single effect is {largest}."
     )
 
 
-def _moved(case: Case, rows: Array, rest: Fit, shifts: Array, p: float) -> Clause:
+def _moved(case: Case, group: Group, rest: Fit, shifts: Array) -> Clause:
     """The grade takes the errors that are left without the rows. A reader has those of the table, so both are given."""
-    model, fit, column = case.model, case.fit, int(shifts.round(9).argmax())
+    model, fit, rows, p, column = case.model, case.fit, group.rows, group.p, int(shifts.round(9).argmax())
     named, them = capitalised(rows_named(model.sample.labels(rows))), agree(rows, "that row", "them")
     was, now, adjusted = fit.coefficients[column], rest.coefficients[column], shifts[column]
     is_reported = np.isclose(model.estimates.estimate[column], was) and model.estimates.std_error[column] > 0
@@ -118,13 +177,15 @@ def _moved(case: Case, rows: Array, rest: Fit, shifts: Array, p: float) -> Claus
         size = "over 100" if adjusted > 100 else fixed(adjusted, 1)
         amount += f" ({size} by classical errors adjusted to the other rows)"
     with np.errstate(divide="ignore", invalid="ignore"):
-        scale = shown(model) / design_inflation(model)
+        scale = np.where(_in_errors(case) > 0, _in_errors(case), np.nan)
         before, after = (tails.two_sided_p(f.coefficients / f.std_errors * scale, f.df_inference) for f in (fit, rest))
     change = changed_significance(model, before, after)
+    moves = f"{agree(rows, 'moves', 'together move')} the coefficient of {model.design.names[column]} by {amount}"
+    found = f"{moves}, further than so few rows do in sound data ({p_is(p)})"
+    if group.disagrees:
+        found = f"{agree(rows, 'disagrees', 'disagree')} with the other rows ({p_is(p)}) and {moves}"
     return Clause(
-        f"{named} {agree(rows, 'disagrees', 'disagree')} with the other rows ({p_is(p)}) and "
-        f"{agree(rows, 'moves', 'together move')} the coefficient of {model.design.names[column]} by {amount}. "
-        f"Without {them} it is {number(now)} instead of {number(was)}{change.text}.",
+        f"{named} {found}. Without {them} it is {number(now)} instead of {number(was)}{change.text}.",
         {"adjusted_p": p, "shift": shift, "adjusted_shift": adjusted, "estimate": was, "estimate_without": now}
         | dict(change.statistics),
     )
@@ -159,6 +220,12 @@ def _leading_rows(case: Case, named: Array, cook: Array, student: Array, moves: 
 def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposal]:
     model = case.model
     labels = model.sample.labels(rows)
+    check = f"Check {rows_named(labels)} against the source. If {agree(rows, 'it is', 'they are')}"
+    # A scale or a curve that the other rows ask for comes before dropping any.
+    shapes = list(outcome_transforms(case))
+    if named_group(case) is not case.group:
+        shapes += islice(reshaped(model, case.fit, [bend.candidate for bend in case.mean.bends.found]), 1)
+    yield from (replace(each, text=f"{check} right, {each.text[0].lower()}{each.text[1:]}") for each in shapes)
     table = model.sample.table.as_read
     by_label = table.frame.index.is_unique and all(type(label) in (int, str) for label in labels)
     by_label = by_label and not table.hides_labels
@@ -167,21 +234,24 @@ def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposa
     advice = "report both fits" if robust else "claim no slope until more rows lie out there"
     yield Proposal(
         f"without {count(len(labels), 'row')}",
-        f"Check {rows_named(labels)} against the source. If {agree(rows, 'it is', 'they are')} wrong, correct or "
-        f"leave {agree(rows, 'it', 'them')} out; if not, {advice}.",
+        f"{check} wrong, correct or leave {agree(rows, 'it', 'them')} out; if not, {advice}.",
         {keyword: [*getattr(model.spec, keyword), *dropped]},
+        last_resort=bool(shapes),
     )
     if robust and model.design.x.size <= LARGEST_ROBUST_FIT:
         text = "Use Huber's robust fit, which gives less weight to rows far from the line."
-        yield Proposal("Huber's robust fit", text, {"estimator": "huber"})
+        yield Proposal("Huber's robust fit", text, {"estimator": "huber"}, bool(shapes))
         text = "Fit the median by least absolute deviations."
-        yield Proposal("least absolute deviations", text, {"estimator": "lad"})
+        yield Proposal("least absolute deviations", text, {"estimator": "lad"}, bool(shapes))
 
 
 CHECK = Check(
     "Influential rows",
     of_residuals(examine),
-    methods="influence by deletion of single rows and small groups (Belsley et al. 1980)",
+    methods=(
+        "influence by deletion of single rows and small groups (Belsley et al. 1980), with a high-breakdown start "
+        "(Rousseeuw and Leroy 1987)"
+    ),
     captions={"influential_rows": "The rows with most influence."},
     measures={
         "max_cooks_distance": "largest Cook's distance",

@@ -99,6 +99,27 @@ def _r2(x: Array, y: Array, counts: Array | None) -> float:
     return float(x @ y / np.sqrt(x @ x) / np.sqrt(y @ y)) ** 2 if x.any() else 0.0
 
 
+def _is_its_past(x: Array, y: Array) -> bool:
+    """Whether x is y of some rows before, in a file that is in order of time, or the reverse."""
+    pairs = ((a[lag:], b[:-lag]) for lag in range(1, min(13, len(y) // 2)) for a, b in ((x, y), (y, x)))
+    return any(np.mean(np.isclose(*pair, rtol=1e-6)) > 0.5 + np.mean(np.isclose(x, y, rtol=1e-6)) for pair in pairs)
+
+
+def _only_drifting(model: Model, axes: list[Axis]) -> list[Axis]:
+    """In a slow series, the outcome's own past and any other trend explain nearly all. A leak explains each change."""
+    axes = [axis for axis in axes if axis.is_continuous and not model.outcome.labels]
+    time, cluster, y = model.dependence.time, model.dependence.cluster, model.outcome.y
+    # A file may be sorted by its outcome, so its order is taken for time only if it holds the outcome's past.
+    if not axes or (time is None and not any(_is_its_past(a.values[:GLIMPSE_ROWS], y[:GLIMPSE_ROWS]) for a in axes)):
+        return []
+    order = np.lexsort([key for key in (np.arange(len(y)), time, cluster) if key is not None])
+    follows = slice(None) if cluster is None else np.diff(cluster[order]) == 0
+    changes = np.diff(y[order])[follows]
+    if len(changes) < 3 or not 0 < changes.var() < y.var() / 2:
+        return []
+    return [axis for axis in axes if _r2(np.diff(axis.values[order])[follows], changes, None) < NOTE_STRENGTH]
+
+
 def strengths(model: Model) -> pd.DataFrame:
     axes = model.design.axes
     values = mapped(Alone.strength, [Alone.of(model, axis) for axis in axes], model.rows * len(axes))
@@ -118,9 +139,10 @@ def examine(subject: Subject) -> Verdict:
         if max(rough.values()) < 0.5:
             axes = (max(rough, key=rough.__getitem__),)
     measured = {axis: Alone.of(model, axis).strength() for axis in axes}
-    best = max(measured, key=measured.__getitem__)
     threshold = WARN_STRENGTH_CLASSES if classes else WARN_STRENGTH_NUMBERS
-    leaks = [axis for axis in measured if measured[axis] >= threshold]
+    drifting = _only_drifting(model, [axis for axis in measured if measured[axis] >= NOTE_STRENGTH])
+    leaks = [axis for axis in measured if measured[axis] >= threshold and axis not in drifting]
+    best = max(leaks or measured, key=measured.__getitem__)
     verdict = partial(
         Verdict,
         statistics={"strongest": best.name, "share_explained": measured[best]},
@@ -133,6 +155,10 @@ def examine(subject: Subject) -> Verdict:
         alone = f"explains {share} of the variation in the ranks of {model.outcome.name}"
     if classes:
         alone = f"removes {share} of the errors of always guessing the commonest class"
+    if best in drifting and not model.is_exact:
+        return verdict(
+            Grade.CLEAR, f"{best.name} alone {alone}, as the two drift together; it does not give each change away."
+        )
     enough = model.family.units_per_parameter(model.outcome.y, model.weights)[0] >= FEWEST_UNITS
     can_tell = enough and (len(model.design.axes) > 1 or classes)
     level = grade(measured[best], Limits(threshold if can_tell else np.inf, fail=1 - 1e-12, note=NOTE_STRENGTH))

@@ -11,17 +11,20 @@ from diagnostics.checks.base import Proposal, Verdict, skipped
 from diagnostics.checks.bends import MANY_KNOTS, Bend, curve_candidates, screen
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, of_residuals
+from diagnostics.checks.confounding import Displaced, displaced_by_a_curve
 from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade, rules_out, short_of_alarm
+from diagnostics.checks.outliers import SHIFT_LIMITS, SMALL_GROUP
 from diagnostics.checks.reshaping import reshaped
 from diagnostics.checks.transforms import outcome_transforms
 from diagnostics.fitting.estimates import Test
 from diagnostics.fitting.fit import Fit
 from diagnostics.model.core import WorkingModel
 from diagnostics.numerics import tails
-from diagnostics.text.wording import agree, count, listing, p_is
+from diagnostics.text.wording import agree, count, fixed, listing, number, p_is, rows_named
 
 # Sizes are root mean squares of the missing curve, in residual SDs or in log-odds.
 LIMITS, HARMFUL_SIZE = Limits(warn=0.15, fail=0.6), 0.4
+LARGE_SHARE = 0.2
 
 
 def reset(fit: Fit) -> Test:
@@ -74,13 +77,17 @@ def examine(case: Case) -> Verdict:
     tidwell = cache(partial(box_tidwell, model))
     harmful = [b for b in bends.found if b.size >= LIMITS.warn and b.shift >= case.fit.family.least_shift]
     strongest = max(harmful or bends.found, key=lambda bend: bend.size, default=bends.runner_up)
+    if displaced := None if harmful else displaced_by_a_curve(case):
+        strongest, harmful = displaced.bend, [displaced.bend]
+    verdict = _by_what_it_moves(case, displaced) if displaced else _graded(case, harmful, strongest)
     return replace(
-        _graded(case, harmful, strongest),
+        verdict,
         terms=tuple(dict.fromkeys(term.name for bend in harmful for term in bend.candidate.terms)),
         statistics={
             "size": strongest.size if strongest else np.nan,
             "adjusted_p": strongest.p if strongest else np.nan,
             **(_in_the_summary(case, strongest) if strongest else {}),
+            **verdict.statistics,
             "reset_statistic": powers.statistic if powers.df else np.nan,
             "reset_p": powers.p,
         },
@@ -102,34 +109,44 @@ def _evidence(bend: Bend) -> float:
     return bend.test.p if bend.p > NOTE_P else min(bend.p, bend.test.p * bend.candidate.multiplicity)
 
 
-def _described(bend: Bend) -> str:
-    if bend.candidate.axis:
-        return f"a curve in {bend.candidate.name}"
-    if bend.candidate.terms:
-        return f"an interaction of {listing(term.name for term in bend.candidate.terms)}"
-    return "a curve in the fitted values"
-
-
 def _measured(case: Case, bend: Bend) -> tuple[str, float]:
     return case.fit.family.misfit(bend.size, bend.shift, case.model.outcome.name, case.adjusted.sizes_in_noise)
+
+
+def _by_what_it_moves(case: Case, found: Displaced) -> Verdict:
+    # In a huge sample, many standard errors can still be a small part of the estimate.
+    severity = found.shift * (abs(found.after - found.before) >= LARGE_SHARE * abs(found.before))
+    name = case.model.design.names[found.column]
+    return Verdict(
+        grade(found.shift, SHIFT_LIMITS, severity=severity),
+        f"The model misses {found.bend.described} ({p_is(_evidence(found.bend))}). It is slight in itself, but "
+        f"allowing for it moves the coefficient of {name} by {fixed(found.shift, 1)} standard errors, from "
+        f"{number(found.before)} to {number(found.after)}.",
+        statistics={
+            "displaced": name,
+            "displacement": found.shift,
+            "estimate": found.before,
+            "estimate_with": found.after,
+        },
+    )
 
 
 def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> Verdict:
     bends = case.mean.bends
     if harmful and strongest:
-        others = [_described(bend) for bend in harmful if bend is not strongest]
+        others = [bend.described for bend in harmful if bend is not strongest]
         also = f" It also misses {listing(others, limit=3)}." if others else ""
         named = {bend.candidate.name for bend in bends.found}
         alone = [b.candidate.name for b in bends.scan if b.candidate.axis and b.p < ALARM_P and b.size >= HARMFUL_SIZE]
         if alone := [name for name in dict.fromkeys(alone) if name not in named]:
             also += f" Tested alone, {listing(alone, limit=3)} {agree(alone, 'bends', 'bend')} too."
         evidence = p_is(_evidence(strongest)) + " for that term alone" * (strongest.p > NOTE_P)
-        summary = (
-            f"The model misses {_described(strongest)}: the fit is typically off by {_measured(case, strongest)[0]}"
-        )
+        summary = f"The model misses {strongest.described}: the fit is typically off by {_measured(case, strongest)[0]}"
         # The largest of many estimates flatters, so a fail must hold at the lower end of its interval.
         at_least = strongest.size * (1 - 2 / np.sqrt(max(strongest.test.chi2, 4)))
-        return Verdict(grade(strongest.size, LIMITS, severity=at_least), f"{summary} ({evidence}).{also}")
+        return Verdict(
+            grade(strongest.size, LIMITS, severity=at_least), f"{summary} ({evidence}).{also}{_or_rows(case)}"
+        )
     if case.mean.bent_by_rows or strongest is None:
         return Verdict(
             Grade.REMARK,
@@ -143,14 +160,13 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> Verdict:
         and not rules_out(bend.test.chi2, bend.test.df, HARMFUL_SIZE**2 * case.information)
     ]
     # A curve that was found, and is not among the harmful ones, is slight whatever its size on the link scale.
-    level = grade(0 if bends.found else strongest.size, LIMITS, short_of_alarm(strongest.p), not open_to_doubt)
+    at_most = strongest.size * (1 + 2 / np.sqrt(max(strongest.test.chi2, 4)))
+    level = grade(0 if bends.found else at_most, LIMITS, short_of_alarm(strongest.p), not open_to_doubt)
     measured = f"{_measured(case, strongest)[0]} ({p_is(strongest.p)})"
     if level is Grade.SLIGHT:
-        return Verdict(level, f"There is {_described(strongest)}, but too slight to matter: {measured}.")
+        return Verdict(level, f"There is {strongest.described}, but too slight to matter: {measured}.")
     if level is Grade.UNCERTAIN:
-        return Verdict(
-            level, f"There may be {_described(strongest)} of {measured}; the evidence is too weak to be sure."
-        )
+        return Verdict(level, f"There may be {strongest.described} of {measured}; the evidence is too weak to be sure.")
     if level is Grade.TOO_FEW:
         return Verdict(
             level,
@@ -167,6 +183,13 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> Verdict:
     )
 
 
+def _or_rows(case: Case) -> str:
+    first = case.first_group
+    if not (first and first.harmful and len(first.rows) <= SMALL_GROUP) or (case.group and case.group.harmful):
+        return ""
+    return f" It shows most in {rows_named(case.model.sample.labels(first.rows))}."
+
+
 def _proposals(case: Case, harmful: list[Bend]) -> Iterator[Proposal]:
     model = case.model
     candidates = [bend.candidate for bend in harmful if bend.candidate.terms]
@@ -175,11 +198,11 @@ def _proposals(case: Case, harmful: list[Bend]) -> Iterator[Proposal]:
         likeliest = sorted(case.mean.bends.scan, key=lambda bend: -bend.test.chi2)
         candidates += [b.candidate for b in likeliest if b.candidate.terms and b.p < NOTE_P][:3]
     group = case.mean.group
-    shapes = reshaped(model, case.fit.without(group.rows) if group and group.harmful else case.fit, candidates)
+    shapes = reshaped(model, case.fit.without(group.aside) if group else case.fit, candidates)
     simplest = next(shapes, None)
     if simplest:
         yield simplest
-    yield from outcome_transforms(model)
+    yield from outcome_transforms(case)
     yield from shapes
 
 

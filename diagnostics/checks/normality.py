@@ -1,34 +1,30 @@
 """Normal errors: are the residuals close enough to normal for the intervals to hold?"""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from diagnostics.checks.base import (
     Clause,
     Proposal,
     Verdict,
     adjusted_for,
+    skipped,
 )
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade
+from diagnostics.checks.shape import TAILS, Shape
 from diagnostics.checks.transforms import outcome_transforms
-from diagnostics.data.weights import Weights, times, total
 from diagnostics.families.base import Assumption
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
-from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
-from diagnostics.numerics.ordered import Ordered, variance
-from diagnostics.runtime.threads import quietly
+from diagnostics.numerics.ordered import is_two_valued
 from diagnostics.text.wording import count, fixed, p_is, percent
 
-SHAPIRO_WILK_ROWS = 5000
 # With more residual degrees of freedom than this, coefficient intervals hold whatever the errors' shape.
 SMALL_SAMPLE, TINY_SAMPLE = 100, 30
 # What a small sample cannot absorb.
@@ -36,93 +32,6 @@ MARKED_SKEWNESS, MARKED_KURTOSIS = 0.9, 3.0
 # The share of rows beyond one end of an 80%, 90% or 95% prediction interval may be off by this much.
 WARN_TAIL_ERROR = 0.07
 TOO_FEW_TO_TELL = 30
-SMALL_COUNTS = 10
-_TAILS = np.array([0.1, 0.05, 0.025])
-
-
-@dataclass(frozen=True, eq=False)
-class Shape:
-    """The distribution of some residuals. Its tests take the rows as they were sampled."""
-
-    values: Array
-    weights: Weights
-
-    @cached_property
-    def z(self) -> Ordered:
-        counts = self.weights.multiplicity
-        centred = self.values - np.average(self.values, weights=counts)
-        return Ordered.of(centred / (np.sqrt(variance(centred, counts)) or 1), counts)
-
-    @cached_property
-    def _as_sampled(self) -> "Shape":
-        return self if self.weights.sampling is None else Shape(self.values, replace(self.weights, sampling=None))
-
-    def _moment(self, first: Array, second: Array) -> float:
-        return float(times(first, self.z.counts) @ second / len(self.z))
-
-    @cached_property
-    def skewness(self) -> float:
-        return self._moment(self.z.values**2, self.z.values)
-
-    @cached_property
-    def excess_kurtosis(self) -> float:
-        return self._moment(self.z.values**2, self.z.values**2) - 3
-
-    def jarque_bera(self) -> tuple[float, float]:
-        statistic = len(self.z) / 6 * (self._as_sampled.skewness**2 + self._as_sampled.excess_kurtosis**2 / 4)
-        return statistic, tails.chi2_p(statistic, 2)
-
-    @cached_property
-    def shapiro_wilk(self) -> tuple[float, float]:
-        from scipy.stats import shapiro
-
-        if not 3 <= len(self.z) <= SHAPIRO_WILK_ROWS:
-            return np.nan, np.nan
-        with quietly():
-            statistic, p = shapiro(self._as_sampled.z[np.arange(len(self.z))])
-        return float(statistic), float(p)
-
-    @cached_property
-    def anderson_darling(self) -> tuple[float, float]:
-        """As nortest::ad.test. Logs of the tails keep it finite with an extreme value."""
-        n = len(self.z)
-        if n < 8:
-            return np.nan, np.nan
-        ordered = self._as_sampled.z
-        z = ordered.values * np.sqrt((n - 1) / n)
-        outer = special.log_ndtr(-np.abs(z))
-        inner = np.log1p(-np.exp(outer))
-        below, above = np.where(z < 0, outer, inner), np.where(z < 0, inner, outer)
-        # For a run of equal values, the sum of 2i − 1 over their ranks.
-        ranks = np.arange(1.0, 2 * n, 2) if ordered.ends is None else np.diff(ordered.ends**2, prepend=0)
-        statistic = float(-n - (ranks @ (below - above) + 2 * n * total(above, ordered.counts)) / n)
-        # D'Agostino and Stephens (1986), table 4.9.
-        a = min(statistic * (1 + 0.75 / n + 2.25 / n**2), 10)
-        if a < 0.2:
-            return statistic, 1 - np.exp(-13.436 + 101.14 * a - 223.73 * a**2)
-        if a < 0.34:
-            return statistic, 1 - np.exp(-8.318 + 42.796 * a - 59.938 * a**2)
-        if a < 0.6:
-            return statistic, np.exp(0.9177 - 4.279 * a - 1.38 * a**2)
-        return statistic, np.exp(1.2937 - 5.709 * a + 0.0186 * a**2)
-
-    @property
-    def p(self) -> float:
-        return self.shapiro_wilk[1] if len(self.z) <= SHAPIRO_WILK_ROWS else self.anderson_darling[1]
-
-    @cached_property
-    def beyond(self) -> Array:
-        """The shares below and above normal 80%, 90% and 95% limits."""
-        limits = special.ndtri(_TAILS)
-        return np.array([self.z.count_below(limits), len(self.z) - self.z.count_below(-limits)]) / len(self.z)
-
-    @property
-    def coverage(self) -> float:
-        return float(1 - self.beyond[:, -1].sum())
-
-    @property
-    def tail_error(self) -> float:
-        return float(np.abs(self.beyond - _TAILS).max())
 
 
 def raw_shape(fit: Fit) -> Shape:
@@ -137,19 +46,9 @@ def _shape(fit: Fit, spread: Array | None) -> Shape:
 
 
 def examine(case: Case) -> Verdict:
-    verdict, y = _graded(case), case.model.outcome.y
-    if (
-        y.min() < 0
-        or np.average(y, weights=case.model.weights.cases) >= SMALL_COUNTS
-        or np.any(y % 1)
-        or y.max() < 2
-        or verdict.status == "skipped"
-    ):
-        return verdict
-    summary = (
-        f"{verdict.summary} The outcome looks like small counts; if it is, try family='poisson' or 'negative_binomial'."
-    )
-    return replace(verdict, grade=Grade.REMARK if verdict.grade is Grade.CLEAR else verdict.grade, summary=summary)
+    if is_two_valued(case.model.outcome.y):
+        return skipped("An outcome with two values cannot have normal errors, and its coefficients need none.")
+    return _graded(case)
 
 
 def _graded(case: Case) -> Verdict:
@@ -241,14 +140,14 @@ def _described(shape: Shape) -> str:
 
 
 def _prediction_clause(shape: Shape) -> Clause:
-    level = int(np.abs(shape.beyond - _TAILS).max(axis=0).argmax())
+    level = int(np.abs(shape.beyond - TAILS).max(axis=0).argmax())
     below, above = shape.beyond[:, level]
     return Clause(
-        f"{percent(1 - 2 * _TAILS[level])} prediction intervals miss {percent(below)} of rows below and "
-        f"{percent(above)} above, instead of {percent(_TAILS[level])} on each side",
+        f"{percent(1 - 2 * TAILS[level])} prediction intervals miss {percent(below)} of rows below and "
+        f"{percent(above)} above, instead of {percent(TAILS[level])} on each side",
         {
-            "worst_level": 1 - 2 * _TAILS[level],
-            "due_on_each_side": _TAILS[level],
+            "worst_level": 1 - 2 * TAILS[level],
+            "due_on_each_side": TAILS[level],
             "missed_below": below,
             "missed_above": above,
         },
@@ -257,12 +156,12 @@ def _prediction_clause(shape: Shape) -> Clause:
 
 def _coverage(shape: Shape) -> pd.DataFrame:
     below, above = shape.beyond
-    index = pd.Index([percent(1 - 2 * tail) for tail in _TAILS], name="interval")
+    index = pd.Index([percent(1 - 2 * tail) for tail in TAILS], name="interval")
     return pd.DataFrame({"share_covered": 1 - below - above, "share_below": below, "share_above": above}, index=index)
 
 
 def _proposals(case: Case) -> Iterator[Proposal]:
-    yield from outcome_transforms(case.model)
+    yield from outcome_transforms(case)
     text = "Report bootstrap intervals, which do not assume normal errors."
     yield Proposal("bootstrap intervals", text, {"covariance": "bootstrap"})
 

@@ -1,4 +1,4 @@
-"""Whether the rows that the others contradict move a coefficient."""
+"""Whether a few rows move a coefficient, and whether they are more than the tail of a skewed outcome."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,17 +6,25 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from diagnostics.checks.grading import ALARM_P
-from diagnostics.data.weights import at, times
+from diagnostics.checks.decisive import FEW, find_decisive
+from diagnostics.checks.grading import ALARM_P, NOTE_P, Limits
+from diagnostics.checks.shape import Shape
+from diagnostics.data.weights import Weights, at, times
 from diagnostics.design.axes import Axis
+from diagnostics.design.undeclared import MANY_GROUPS
+from diagnostics.families.base import Assumption
 from diagnostics.fitting.discordance import discordant_rows, largest_group
 from diagnostics.fitting.fit import Fit
 from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import Ordered, is_two_valued
 
 # In standard errors.
 HARMFUL_SHIFT = 1.0
+SHIFT_LIMITS = Limits(HARMFUL_SHIFT, fail=3.0)
 # A larger group counts only if it pulls one way. Heavy tails pull both ways, and the standard errors allow for that.
-SMALL_GROUP, ONE_WAY = 3, 0.85
+SMALL_GROUP, ONE_WAY = FEW, 0.85
+TOO_MANY = 100
+SKEWED = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,6 +37,15 @@ class Group:
     shifts: Array
     """How far the rows move each coefficient, in standard errors."""
     harmful: bool
+    disagrees: bool = True
+    """If not, `p` is the chance that a few rows of sound data move a coefficient as far."""
+    are_ordinary: bool = False
+    """Whether they are the tail of a skewed outcome, or too many to be outliers."""
+
+    @property
+    def aside(self) -> Array:
+        """Left out for the other checks. Rows that only decide may be the end of a curve, but one alone makes none."""
+        return self.rows[: None if self.disagrees else 1] if self.harmful else self.rows[:0]
 
 
 def shifts_from(fit: Fit, rest: Fit) -> Array:
@@ -45,11 +62,36 @@ def slopes_only(fit: Fit, values: Array) -> Array:
     return values
 
 
-def find_group(fit: Fit, axes: Sequence[Axis]) -> Group | None:
+def that_matter(fit: Fit, axes: Sequence[Axis]) -> Array:
+    """1 for the coefficients that someone would read; 0 for the intercept, and for units' dummies."""
+    slopes = slopes_only(fit, np.isfinite(fit.coefficients) * 1.0)
+    counted = slopes.copy()
+    for axis in axes:
+        counted[axis.columns] *= axis.levels is None or axis.distinct < MANY_GROUPS
+    return counted if counted.any() else slopes
+
+
+def find_group(fit: Fit, axes: Sequence[Axis], blocks: Array | None = None) -> Group | None:
+    """Rows that the others contradict; or, if those do no harm, rows that decide a coefficient all the same."""
     if not fit.is_usable or fit.df_resid < 4:
         return None
+    counted = that_matter(fit, axes)
+    group = _discordant(fit, axes, blocks, counted)
+    if group and group.harmful:
+        return group
+    if (found := find_decisive(fit, counted)) is None or found.p ** _independent_share(found.rows, blocks) >= NOTE_P:
+        return group
+    return Group(found.rows, found.p, found.rest, shifts_from(fit, found.rest), harmful=True, disagrees=False)
+
+
+def _independent_share(rows: Array, blocks: Array | None) -> float:
+    """Rows of one cluster, or of one stretch of time, may have strayed together, and are evidence only once."""
+    return 1.0 if blocks is None or not len(rows) else len(np.unique(blocks[rows])) / len(rows)
+
+
+def _discordant(fit: Fit, axes: Sequence[Axis], blocks: Array | None, counted: Array) -> Group | None:
     rows, log_p = discordant_rows(fit, axes, ALARM_P)
-    if log_p > np.log(ALARM_P):
+    if (log_p := log_p * _independent_share(rows, blocks)) > np.log(ALARM_P):
         return None
     rest = fit.without(rows).settled()
     # A giant outlier can hide lesser ones.
@@ -59,15 +101,51 @@ def find_group(fit: Fit, axes: Sequence[Axis]) -> Group | None:
             break
         rows = np.r_[rows, more]
         rest = fit.without(rows)
-    if not rest.converged:
+    if not rest.converged or _are_events(fit, rest):
         return None
-    group = _judged(fit, rows, rest, log_p)
+    if _cases(fit, rows) >= TOO_MANY or _are_a_tail(fit, rows, rest):
+        return Group(rows, float(np.exp(log_p)), rest, shifts_from(fit, rest), harmful=False, are_ordinary=True)
+    group = _judged(fit, rows, rest, log_p, counted)
     if not group.harmful and len(rows) > 1:
-        alone = slopes_only(fit, _pulls(fit, rows, rest) / (fit.unscaled_errors * np.sqrt(fit.scale))).max(axis=1)
+        alone = slopes_only(fit, _pulls(fit, rows, rest) * counted / (fit.unscaled_errors * np.sqrt(fit.scale))).max(
+            axis=1
+        )
         worst = rows[np.argsort(-alone)[: min(np.count_nonzero(alone > HARMFUL_SHIFT), SMALL_GROUP)]]
-        if len(worst) and (few := _judged(fit, worst, fit.without(worst), log_p)).harmful and few.rest.converged:
+        if (
+            len(worst)
+            and (few := _judged(fit, worst, fit.without(worst), log_p, counted)).harmful
+            and few.rest.converged
+        ):
             return few
     return group
+
+
+def _are_events(fit: Fit, rest: Fit) -> bool:
+    """Whether all that sets the rows apart is that something happened in them."""
+    if Assumption.RISKS in fit.family.assumes:
+        return False
+    return is_two_valued(fit.y) or np.ptp(fit.y[rest.active]) == 0
+
+
+def _are_a_tail(fit: Fit, rows: Array, rest: Fit) -> bool:
+    """Whether the other rows are skewed towards these, with no wider gap than such a tail would leave (Hill 1975)."""
+    if Assumption.RISKS in fit.family.assumes or not rest.is_usable:
+        return False
+    residuals = times(fit.family.residuals(fit.y, rest.eta), fit.weights.row_precision, 0.5)
+    residuals = residuals * np.sign(residuals[rows[0]])
+    others = Ordered.of(residuals[rest.free], at(fit.weights.cases, rest.free))
+    middle = float(others.quantiles(0.5))
+    own = residuals[rows][residuals[rows] > middle] - middle
+    skewness = Shape(others.values, Weights(cases=others.counts)).skewness
+    if len(own) < ONE_WAY * len(rows) or skewness <= max(SKEWED, 2 * np.sqrt(6 / len(others))):
+        return False
+    tail = others[len(others) - 1 - np.arange(int(np.clip(len(others) // 10, 4, 50)))] - middle
+    if tail[-1] <= 0:
+        return True
+    # In a tail that falls as a power, these are independent exponentials.
+    held, steps = _cases(fit, rows), -np.diff(np.log(tail))
+    gap, spacings = held * np.log(own.min() / tail[0]), (held + np.arange(1, len(tail))) * steps
+    return bool(gap <= spacings.sum() * (NOTE_P ** (-1 / len(spacings)) - 1))
 
 
 def _pulls(fit: Fit, rows: Array, rest: Fit) -> Array:
@@ -84,9 +162,9 @@ def _cases(fit: Fit, rows: Array) -> float:
     return len(rows) if fit.weights.cases is None else fit.weights.cases[rows].sum()
 
 
-def _judged(fit: Fit, rows: Array, rest: Fit, log_p: float) -> Group:
+def _judged(fit: Fit, rows: Array, rest: Fit, log_p: float, counted: Array) -> Group:
     shifts = shifts_from(fit, rest)
-    moved = slopes_only(fit, shifts) > HARMFUL_SHIFT
+    moved = slopes_only(fit, shifts * counted) > HARMFUL_SHIFT
     if _cases(fit, rows) > SMALL_GROUP:
         pulls = _pulls(fit, rows, rest)
         net = np.abs(pulls.sum(axis=0))

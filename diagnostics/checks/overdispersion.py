@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from scipy import special
 
-from diagnostics.checks.base import HC3_ERRORS, Proposal, Verdict, adjusted_for
+from diagnostics.checks.base import HC3_ERRORS, Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.consequences import ErrorComparison
@@ -37,6 +37,8 @@ def _excess(case: Case) -> tuple[float, float]:
 
 def examine(case: Case) -> Verdict:
     model, fit = case.model, case.fit
+    if model.outcome.is_zero_or_one and fit.offset is not None:
+        return skipped("An event that ends its row's exposure has no dispersion to estimate.")
     ratio, error = _excess(case)
     df, own = 2 / error**2, fit.family.parameters(fit.scale)
     p = float(min(1.0, 2 * min(tails.chi2_p(ratio * df, df), special.chdtr(df, max(ratio, 0) * df))))

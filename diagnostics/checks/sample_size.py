@@ -10,7 +10,6 @@ from diagnostics.checks.base import FIRTH, Proposal, Verdict, ridge
 from diagnostics.checks.check import Check, Subject
 from diagnostics.checks.grading import Grade, Limits, grade
 from diagnostics.data.weights import times, total
-from diagnostics.families.base import Assumption
 from diagnostics.families.riley import RILEY_SHRINKAGE
 from diagnostics.fitting.faults import Fault
 from diagnostics.model.core import Model
@@ -18,21 +17,23 @@ from diagnostics.text.wording import agree, count, fixed, listing, percent, quot
 
 # Rows, or events, for each parameter.
 FAIL_PER_PARAMETER, WARN_PER_PARAMETER, AMPLE_PER_PARAMETER = 2.0, 5.0, 10.0
-# Between WARN and AMPLE, it depends on how much of the apparent signal is expected to be noise.
-WARN_SHRINKAGE = 0.75
 SPARSE_LEVEL = 5
+
+
+def _counts_events(model: Model) -> bool:
+    return model.outcome.has_event or model.family.units_per_parameter(model.outcome.y, model.weights)[1] == "events"
 
 
 def sparse_levels(model: Model) -> list[tuple[str, str, int, int]]:
     """Each with its term, its name, its rows and its events."""
-    found = []
+    found, by_events = [], _counts_events(model)
     for axis in model.design.axes:
         if axis.is_continuous or axis.distinct < 2:
             continue
         rows = np.bincount(axis.groups.codes, model.weights.heads).astype(int)
-        events = np.bincount(axis.groups.codes, times(model.outcome.y * model.outcome.has_event, model.weights.heads))
+        events = np.bincount(axis.groups.codes, times(model.outcome.y * by_events, model.weights.heads))
         events = events.round().astype(int)
-        limiting = np.minimum(events, rows - events) if model.outcome.has_event else rows
+        limiting = np.minimum(events, rows - events) if model.outcome.has_event else events if by_events else rows
         found += [
             (axis.name, axis.groups.levels[k], rows[k], events[k]) for k in np.flatnonzero(limiting < SPARSE_LEVEL)
         ]
@@ -41,7 +42,7 @@ def sparse_levels(model: Model) -> list[tuple[str, str, int, int]]:
 
 def _sparse_table(model: Model) -> pd.DataFrame:
     table = pd.DataFrame(sparse_levels(model), columns=["term", "level", "rows", "events"]).set_index("term")
-    return table if model.outcome.has_event else table.drop(columns="events")
+    return table if _counts_events(model) else table.drop(columns="events")
 
 
 def examine(subject: Subject) -> Verdict:
@@ -62,10 +63,11 @@ def examine(subject: Subject) -> Verdict:
         Verdict,
         statistics={
             "rows": n,
-            **({"events": round(total(fit.y, model.weights.heads))} if model.outcome.has_event else {}),
+            **({"events": round(total(fit.y, model.weights.heads))} if _counts_events(model) else {}),
             "units": int(units),
             "parameters": model.parameters,
             f"{'events' if model.outcome.has_event else 'rows'}_per_parameter": each,
+            **({"events_per_parameter": each} if unit == "events" else {}),
             "expected_shrinkage": shrinkage,
             "expected_noise": 1 - shrinkage,
             "riley_rows_needed": int(needed),
@@ -84,9 +86,8 @@ def examine(subject: Subject) -> Verdict:
     )
     have = have.replace("1 parameter", "a constant") if not model.parameters else have
     have += f" ({fixed(each, int(each < 100))} each)" if parameters > 1 else ""
-    overfits = shrinkage < WARN_SHRINKAGE and model.assumes(Assumption.OVERLAP)
     # The fault grows as the units for each parameter fall, and begins just below each limit.
-    limits = Limits(-(AMPLE_PER_PARAMETER if overfits else WARN_PER_PARAMETER), -FAIL_PER_PARAMETER)
+    limits = Limits(-WARN_PER_PARAMETER, -FAIL_PER_PARAMETER)
     if (level := grade(-each - 1e-9, limits)).is_alarm:
         effect = "the estimates are unstable"
         if shrinkage < RILEY_SHRINKAGE:
@@ -98,7 +99,7 @@ def examine(subject: Subject) -> Verdict:
         remarks.append(f"Riley's criteria for a prediction model ask for {count(needed, 'row')}, not {n:,}")
     if sparse:
         levels = [f"{term} = {quoted(level)}" for term, level, *_ in sparse]
-        few = "events or non-events" if model.outcome.has_event else "rows"
+        few = "events or non-events" if model.outcome.has_event else "events" if _counts_events(model) else "rows"
         remarks.append(
             f"{listing(levels, limit=3)} {agree(levels, 'has', 'have')} fewer than {SPARSE_LEVEL} {few}, "
             f"so {agree(levels, 'its estimate is', 'their estimates are')} rough"
@@ -108,6 +109,8 @@ def examine(subject: Subject) -> Verdict:
         link = "; but " if each >= AMPLE_PER_PARAMETER else "; and "
         summary = f"There are {have}, {enough}{link if remarks else ''}{'; and '.join(remarks)}."
         return verdict(Grade.REMARK, summary, tuple(dict.fromkeys(term for term, *_ in sparse)))
+    if unit == "events" and not model.outcome.has_event:
+        return verdict(level, f"There are {have}, enough to estimate the rates.")
     return verdict(level, f"There are {have}, and Riley's criteria ask for only {count(needed, 'row')}.")
 
 

@@ -19,6 +19,7 @@ from diagnostics.checks.consequences import both_errors, shown
 from diagnostics.checks.correlation import Series
 from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade
 from diagnostics.data.weights import at, times
+from diagnostics.design.formula import Factor
 from diagnostics.fitting.estimates import LEVEL, Estimates
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
@@ -134,7 +135,8 @@ def _in_clusters(model: Model) -> Verdict:
             for term in model.design.terms
             if term.name in found.terms(hopeless)
         )
-        return found.verdict(Grade.SEVERE if is_lost else Grade.HARMFUL, summary, fewest, hopeless)
+        alarm = found.verdict(Grade.SEVERE if is_lost else Grade.HARMFUL, summary, fewest, hopeless)
+        return replace(alarm, proposals=partial(_adjusting_for_clusters, model, np.isfinite(judged)))
     name, carried = model.layout.names[fewest], f"in effect on {fixed(df[fewest] + 1, 1)} clusters"
     fine = f"Enough clusters carry each estimate: {name} has the fewest, and rests {carried}."
     verdict = found.judged(STEADY_LIMITS if is_robust else LIMITS, ", given the clusters that carry it", fine)
@@ -145,6 +147,28 @@ def _in_clusters(model: Model) -> Verdict:
     text = "Report CR2 cluster-robust errors, whose intervals allow for how few clusters carry each estimate."
     proposal = Proposal("cluster-robust errors", text, {"covariance": "cluster"})
     return replace(verdict, proposals=lambda: [proposal]).with_statistics({"fewest_carriers": df[fewest] + 1})
+
+
+def _adjusting_for_clusters(model: Model, judged: Array) -> Iterator[Proposal]:
+    """As in a trial at a few sites. It holds only if several clusters each compare their own rows, at one time."""
+    cluster, spec = model.dependence.clusters_for("This remedy"), model.spec
+    if spec.order or spec.second_cluster or spec.is_survey or spec.cluster in model.formula.predictors:
+        return
+    x = model.design.x[:, np.unique(model.layout.columns[judged])]
+    within = group_sums((x - (group_sums(x, cluster) / np.bincount(cluster)[:, None])[cluster]) ** 2, cluster)
+    varies = within > x.var(axis=0) * np.bincount(cluster)[:, None] / 4
+    if (varies.sum(axis=0) >= max(3, len(within) / 2)).all():
+        site = Factor.column(str(spec.cluster)).inside("C")
+        yield Proposal(
+            f"adjusted for {spec.cluster}",
+            f"Each predictor varies within the values of {spec.cluster}, so adjust for it instead of clustering by it. "
+            "The estimates then hold for these clusters, if their rows are otherwise independent, and not for others.",
+            {
+                "formula": str(model.formula.with_terms([*model.formula.terms, (site,)])),
+                "cluster": None,
+                "covariance": None,
+            },
+        )
 
 
 def _directions(fit: Fit) -> Array:

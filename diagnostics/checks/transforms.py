@@ -6,37 +6,87 @@ import numpy as np
 from scipy import special
 
 from diagnostics.checks.base import Proposal
+from diagnostics.checks.case import Case
+from diagnostics.data.weights import times
+from diagnostics.design.axes import Axis
+from diagnostics.design.formula import Factor
 from diagnostics.fitting.fit import Fit
 from diagnostics.model.core import WorkingModel
+from diagnostics.numerics.ordered import is_two_valued
+from diagnostics.text.wording import listing
 
 READABLE_POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
+# In log-likelihood: what a power must gain among the other rows, if it is to stand in for naming some.
+CLEAR_GAIN = 4.0
+LARGE_COUNT = 200
 
 
 def box_cox_log_likelihood(fit: Fit, power: float) -> float:
     """The profile log-likelihood of a Box-Cox power, up to a constant."""
     # Dividing by the geometric mean makes the Jacobian 1.
     residuals = fit.residualise(
-        special.boxcox(fit.y / np.exp(np.average(np.log(fit.y), weights=fit.weights.multiplicity)), power)
+        special.boxcox(
+            fit.y / np.exp(np.average(np.log(fit.y), weights=times(fit.active, fit.weights.multiplicity))), power
+        )
     )
     return float(-fit.n / 2 * np.log(max(float(residuals @ residuals), 1e-300)))
 
 
-def outcome_transforms(model: WorkingModel) -> Iterator[Proposal]:
+def outcome_transforms(case: Case) -> Iterator[Proposal]:
+    """Those that the rows other than the outliers favour, since a logarithm can hide an outlier without mending it."""
+    model, group = case.model, case.first_group
     response, y = model.formula.response, model.outcome.y
     if not model.fit.family.transforms() or model.formula.offset or not response.is_column or y.min() < 0:
         return
+    if is_two_valued(y):
+        return
+    fit = group.rest if group and group.harmful and group.rest.is_usable else model.fit
     if y.min() == 0:
-        powers = [0.5]
-    else:
-        likelihood = {power: box_cox_log_likelihood(model.fit, power) for power in READABLE_POWERS}
-        best = max(likelihood, key=likelihood.__getitem__)
-        powers = [power for power in dict.fromkeys([0.0, best]) if likelihood[power] > likelihood[1.0]]
-    for power in powers:
-        named = {0.0: "log", 0.5: "sqrt"}.get(power)
-        factor = response.inside(named) if named else response.inside("boxcox", power)
-        meaning = "relative changes in the outcome" if power == 0 else "changes on that scale"
-        yield Proposal(
-            f"{factor.code} as the outcome",
-            f"Model {factor.code} instead; the coefficients then describe {meaning}.",
-            {"formula": str(model.formula.with_response(factor))},
-        )
+        # The root steadies small counts. Of an amount with zeros, it is a quantity that nobody asked about.
+        if fit is model.fit and y.max() < LARGE_COUNT and not np.any(y % 1):
+            yield _proposal(model, 0.5)
+        return
+    likelihood = {power: box_cox_log_likelihood(fit, power) for power in READABLE_POWERS}
+    best, to_beat = max(likelihood, key=likelihood.__getitem__), likelihood[1.0] + CLEAR_GAIN * (fit is not model.fit)
+    skewed = [axis for axis in model.design.axes if _wants_a_logarithm(axis)]
+    if skewed:
+        x = fit.x.copy()
+        for axis in skewed:
+            x[:, axis.columns[0]] = np.log(axis.values)
+        if box_cox_log_likelihood(fit.on(x), 0.0) > max(to_beat, likelihood[0.0]):
+            yield _both_sides(model, [axis.factor for axis in skewed if axis.factor])
+    yield from (_proposal(model, power) for power in dict.fromkeys([0.0, best]) if likelihood[power] > to_beat)
+
+
+def _wants_a_logarithm(axis: Axis) -> bool:
+    """A plain positive column whose logarithm is the more symmetric."""
+    if not (axis.is_continuous and axis.factor and axis.factor.is_column and len(axis.columns) == 1):
+        return False
+    least, low, middle, high = axis.quantiles([0, 0.05, 0.5, 0.95])
+    return bool(
+        least > 0
+        and high > 2 * low
+        and abs(np.log(high * low / middle**2)) / np.log(high / low) < (high + low - 2 * middle) / (high - low)
+    )
+
+
+def _both_sides(model: WorkingModel, factors: list[Factor]) -> Proposal:
+    logged, response = {factor: factor.inside("log") for factor in factors}, model.formula.response.inside("log")
+    formula = model.formula.with_terms(tuple(logged.get(each, each) for each in term) for term in model.formula.terms)
+    return Proposal(
+        "logarithms of both sides",
+        f"Model {response.code} on {listing(each.code for each in logged.values())}; their coefficients then give the "
+        "percentage change in the outcome for 1% more of the predictor.",
+        {"formula": str(formula.with_response(response))},
+    )
+
+
+def _proposal(model: WorkingModel, power: float) -> Proposal:
+    response, named = model.formula.response, {0.0: "log", 0.5: "sqrt"}.get(power)
+    factor = response.inside(named) if named else response.inside("boxcox", power)
+    meaning = "relative changes in the outcome" if power == 0 else "changes on that scale"
+    return Proposal(
+        f"{factor.code} as the outcome",
+        f"Model {factor.code} instead; the coefficients then describe {meaning}.",
+        {"formula": str(model.formula.with_response(factor))},
+    )

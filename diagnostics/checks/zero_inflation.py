@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
-from diagnostics.checks.base import Proposal, Verdict, adjusted_for
+from diagnostics.checks.base import Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.grading import NOTE_P, Grade, Limits, grade
@@ -65,6 +65,8 @@ def frequencies(case: Case) -> pd.DataFrame:
 
 
 def examine(case: Case) -> Verdict:
+    if case.model.outcome.is_zero_or_one:
+        return skipped("In an outcome of 0 and 1, the mean says how many zeros there are.")
     fit, adjusted = case.fit, case.adjusted.settled()
     (as_seen, as_fitted), (zeros, expected) = (
         (round(total(each.active & (each.y == 0), each.weights.prior)), total(_zero_chance(each), each.weights.prior))

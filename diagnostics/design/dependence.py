@@ -31,7 +31,7 @@ class Dependence:
         codes = None if cluster is None else pd.factorize(cluster, sort=True)[0]
         if cluster is not None and codes is not None and codes.max() == 0:
             raise DiagnosticsError(f"The cluster column {quoted(cluster.name)} has the same value in every row.")
-        return cls(codes, None if order is None else _time_ranks(order))
+        return cls(codes, None if order is None else time_ranks(order))
 
     def take(self, rows: Array) -> "Dependence":
         return replace(self._each(lambda codes: codes[rows]), survey=self.survey and self.survey.take(rows))
@@ -68,7 +68,7 @@ class Dependence:
         return max(1.0, float(np.sum(totals**2) / np.sum(times(scores**2, weights.multiplicity, -1))))
 
 
-def _time_ranks(order: pd.Series) -> Array:
+def time_ranks(order: pd.Series) -> Array:
     if isinstance(order.dtype, pd.CategoricalDtype) and not order.cat.ordered:
         texts = order.cat.remove_unused_categories().cat.categories.astype(str)
         # Only periods that begin with the year and have one width, such as 1967q1, sort into time order.

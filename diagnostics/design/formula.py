@@ -26,11 +26,38 @@ _TOKEN = re.compile(
 _CONSTANTS = {"True": "True", "False": "False", "TRUE": "True", "FALSE": "False"}
 _SIGNS = {"^": "**", "{": " I(", "}": ")"}
 _ESCAPE = re.compile(r"\\(?:([`\\])|[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
-AS_LABELS = ("C", "factor")
+AS_LABELS, OF_TIME = ("C", "factor"), ("lag", "diff", "years")
+
+
+class Derived(str):
+    """The name of a column that a function of time makes before any row is left out, such as lag(x, 4)."""
+
+    call: ast.Call
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        """The table's own columns that it is made from."""
+        return sources_of(Factor.of(self.call).variables)
+
+
+def sources_of(names: Iterable[str]) -> tuple[str, ...]:
+    return tuple(each for name in names for each in (name.sources if isinstance(name, Derived) else [name]))
+
+
+class _Deriving(ast.NodeTransformer):
+    def visit_Call(self, node: ast.Call) -> ast.expr:
+        self.generic_visit(node)
+        if getattr(node.func, "id", None) not in OF_TIME:
+            return node
+        name = Derived(Factor.of(node).code)
+        name.call = node
+        return ast.Name(name)
 
 
 def quote(column: str) -> str:
     """A column's name as it is written in a formula: on one line, so that it can be printed and typed again."""
+    if isinstance(column, Derived):
+        return str(column)
     if re.fullmatch(r"[^\W\d]\w*", column) and not keyword.iskeyword(column) and column not in _CONSTANTS:
         return column
     return "`" + printable(re.sub(r"([`\\])", r"\\\1", column)) + "`"
@@ -198,7 +225,7 @@ def parse(text: str, other_columns: Callable[[Sequence[str]], Sequence[str]] = l
             raise SyntaxError
         for name in _column_nodes(node):
             name.id = names[name.id]
-        return Factor.of(node)
+        return Factor.of(_Deriving().visit(node))
 
     try:
         left, between, *right = pieces(parts)

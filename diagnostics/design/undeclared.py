@@ -13,8 +13,10 @@ from diagnostics.numerics.arrays import Array
 
 # Fewer groups are better made a predictor, and could not carry clustered errors.
 FEWEST_GROUPS = 8
+# Dummies for so many are those of units, whatever the column is called.
+MANY_GROUPS = 20
 UNITS = re.compile(
-    r"(id|uid|subj|subject|patient|person|participant|respondent|household|family|school|classroom|site|centre|center|"
+    r"(id|uid|unit|subj|subject|patient|person|participant|respondent|household|family|school|classroom|site|centre|center|"
     r"clinic|hospital|firm|company|state|country|county|district|village|city|cluster|psu|plot|block|batch|herd|farm|"
     r"litter|animal|team|location|station)(id|code|no|num|name)?"
 )
@@ -40,8 +42,12 @@ def _lies_in_blocks(column: pd.Series) -> bool:
     return is_labels(column) or np.ptp(np.diff(starts, append=len(values))) == 0
 
 
-def suspects(table: Table, used: Array, taken: Collection[str]) -> Iterator[Suspect]:
-    for name in (name for name in table.frame if name not in taken and name not in table.doubts):
+def suspects(table: Table, used: Array, taken: Collection[str], with_dummies: Collection[str]) -> Iterator[Suspect]:
+    """A unit's dummies do not make its rows independent, so its column is tried although the model uses it."""
+    taken = {*taken, *table.doubts} - {
+        name for name in with_dummies if _is_named(UNITS, name) or table.frame[name].nunique() >= MANY_GROUPS
+    }
+    for name in (name for name in table.frame if name not in taken):
         column = table.frame[name] if used.all() else table.frame[name][used]
         is_time = is_dates(column) or _is_named(TIMES, name) or (name.lower() == "time" and column.is_unique)
         if not (is_time or _is_named(UNITS, name) or _lies_in_blocks(column)) or column.isna().any():

@@ -174,9 +174,12 @@ class Family(ABC):
         return max(1 - fit.deviance / fit.null_deviance, 0), "null deviance"
 
     def rows_needed(self, fit: Explained, r2: float, parameters: int) -> dict[str, float]:
-        """Of Riley's criteria only that of shrinkage holds for any outcome; it gets a floor of ten rows a parameter."""
+        """Of Riley's criteria only that of shrinkage holds for any outcome; it gets a floor."""
         name, rows = next(iter(riley_binary(r2, parameters, 0.5).items()))
-        return {name: np.fmax(rows, 10 * parameters)}
+        return {name: np.fmax(rows, self.least_rows(fit, parameters))}
+
+    def least_rows(self, fit: Explained, parameters: int) -> float:
+        return 10 * parameters
 
     def r_squared(self, fit: Explained) -> dict[str, float]:
         cox_snell = -np.expm1((fit.deviance - fit.null_deviance) / fit.heads)

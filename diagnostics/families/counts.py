@@ -181,6 +181,13 @@ class Poisson(Counts):
     name = "poisson"
     title = "Poisson regression"
 
+    def units_per_parameter(self, y: Array, weights: Weights) -> tuple[float, str]:
+        """With no dispersion to estimate, it does not matter into how many rows the events are grouped."""
+        return total(y, weights.cases), "events"
+
+    def least_rows(self, fit: Explained, parameters: int) -> float:
+        return 10 * parameters * fit.n / total(fit.y, fit.weights.cases)
+
 
 @dataclass(frozen=True)
 class NegativeBinomial(Counts):

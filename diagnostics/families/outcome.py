@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.errors import DiagnosticsError
 from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.ordered import is_two_valued
 from diagnostics.text.wording import count, label, quoted
 
 
@@ -27,6 +29,11 @@ class Outcome:
     @property
     def has_event(self) -> bool:
         return self.event is not None
+
+    @cached_property
+    def is_zero_or_one(self) -> bool:
+        """Whether it marks an event, though the family takes it as a number."""
+        return not self.labels and is_two_valued(self.y) and (self.y.min(), self.y.max()) == (0, 1)
 
     def encode(self, value: Value) -> Array:
         """Other rows' outcomes on the same coding; NaN for a label that is not known."""

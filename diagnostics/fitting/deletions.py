@@ -64,3 +64,9 @@ class Deletions:
             return np.abs(moves, out=moves).max(axis=1, initial=0, keepdims=True)
 
         return by_rows(largest, len(self.q), 1, self.q.shape[1])[:, 0] * np.abs(self._factors)
+
+    def levers(self, rows: Array, counted: Array) -> Array:
+        """What these rows' studentised residuals are multiplied by in each DFBETAS, and then by `counted`."""
+        by_case = weighting.times(self.q[rows], weighting.at(self.weights.cases, rows), -0.5)
+        by_case = weighting.times(by_case, weighting.at(self.weights.sampling, rows), 0.5)
+        return by_case @ (self.directions * counted) / np.sqrt(self.unexplained[rows, None])

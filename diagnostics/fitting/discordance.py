@@ -14,11 +14,14 @@ from diagnostics.design.axes import Axis
 from diagnostics.families.base import Assumption
 from diagnostics.families.glm import NewRows
 from diagnostics.fitting.fit import Fit
+from diagnostics.fitting.trimmed import trimmed_residuals
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import row_norms_squared, rows_of, weighted_gram
 from diagnostics.numerics.ordered import largest, median
 
 LARGEST_GROUP_SHARE = 0.1
+# Up to this share may be a group if the least of its residuals is so many times the next.
+LARGEST_APART_SHARE, APART = 0.4, 2.0
 # Improbable outcomes count only where there are this many times more than the model expects.
 EXCESS = 5
 # A fit counts as unmoved if no row's fitted value changes by more than this, in residual SDs or log-odds.
@@ -32,7 +35,7 @@ def discordant_rows(fit: Fit, axes: Sequence[Axis], level: float) -> tuple[Array
         return np.zeros(0, dtype=int), 0.0
     if Assumption.RISKS in fit.family.assumes and fit.weights.trials is None:
         return _improbable_rows(fit)
-    rows, log_p = _shifted_rows(fit) if fit.is_least_squares else _improbable_values(fit, level)
+    rows, log_p = _shifted_rows(fit, level) if fit.is_least_squares else _improbable_values(fit, level)
     return (rows, log_p) if log_p <= np.log(level) else _detached_rows(fit, axes)
 
 
@@ -67,52 +70,93 @@ def _residuals_without(fit: Fit, rows: Array) -> Array:
     return times(fit.residuals + fit.q @ _step_without(fit, np.sort(rows))[1], fit.weights.cases, -0.5)
 
 
-def _shifted_rows(fit: Fit) -> tuple[Array, float]:
+def _shifted_rows(fit: Fit, level: float) -> tuple[Array, float]:
     """The group whose deletion lowers the residual sum of squares most surprisingly, and its log p-value.
 
-    Rows are ranked by their residuals from a trimmed fit that starts without the remote rows, so a cluster cannot
-    hide by pulling the fit to itself. Each leading set gets the exact F test for deleting it, multiplied by the
-    number of such sets. Remote rows have a larger share of that allowance, since it is they that do harm.
+    Rows are ranked by their residuals from fits that they cannot pull to themselves: one that starts without the
+    remote rows, and least trimmed squares.
     """
     trimmed = min(fit.n // 5, fit.df_resid // 3)
     residuals = np.abs(fit.adjusted_residuals)
     left_out = _either(_top(fit, fit.leverage, trimmed // 2), _top(fit, residuals, trimmed // 2))
-    rankings = [(residuals, largest_group(fit))]
+    rankings, resistant = [(residuals, largest_group(fit))], None
     signed = _residuals_without(fit, left_out)
     # If leaving out so many rows hardly moves the fit, as in most large samples, nothing is hidden.
     if np.abs(signed - fit.case_residuals).max() > UNMOVED * np.sqrt(fit.scale):
         for _ in range(2):
             signed = _residuals_without(fit, _top(fit, np.abs(signed) * fit.free, trimmed))
-        robust = np.abs(signed) * fit.free
-        left_out = _top(fit, robust, trimmed)
-        # Rows that were trimmed only to make up the number are taken back.
-        left_out = left_out[robust[left_out] > 2.5 * 1.4826 * median(robust[fit.free], at(fit.weights.cases, fit.free))]
-        rankings = [
-            (residuals, min(largest_group(fit), 10)),
-            (np.abs(_residuals_without(fit, left_out)) * fit.free, largest_group(fit)),
-        ]
+        rankings = [(residuals, min(largest_group(fit), 10)), (_taken_back(fit, signed, trimmed), largest_group(fit))]
+        resistant = resistant_residuals(fit)
+    best = min((_leading_group(fit, *each) for each in rankings), key=lambda found: found[1])
+    if resistant is None:
+        return best
+    rows, log_p = _leading_group(fit, resistant, _most_apart(fit))
+    # Bad rows that have captured the fit make fewer sound ones look bad. The majority decides which are which.
+    is_rival = log_p <= np.log(level) and not np.isin(rows, best[0]).any()
+    return (rows, log_p) if is_rival or log_p < best[1] else best
+
+
+def _most_apart(fit: Fit) -> int:
+    return min(int(LARGEST_APART_SHARE * fit.n), fit.df_resid // 2)
+
+
+def _far_rows(fit: Fit, sizes: Array, most: int, sds: float = 2.5) -> Array:
+    """Among the `most` largest residuals. Those that would only make up the number are left in."""
+    leading = _top(fit, sizes, most)
+    return leading[sizes[leading] > sds * 1.4826 * median(sizes[fit.free], at(fit.weights.cases, fit.free))]
+
+
+def _taken_back(fit: Fit, signed: Array, most: int) -> Array:
+    """The sizes of the residuals from a fit to all but the rows that are far from a trimmed one."""
+    return np.abs(_residuals_without(fit, _far_rows(fit, np.abs(signed) * fit.free, most))) * fit.free
+
+
+def resistant_residuals(fit: Fit) -> Array | None:
+    """Their sizes, from reweighted least trimmed squares."""
+    signed = trimmed_residuals(fit) if fit.is_least_squares else None
+    return None if signed is None else _taken_back(fit, signed, _most_apart(fit))
+
+
+def rows_apart(fit: Fit) -> Array:
+    """The rows that lie far from such a fit, furthest first. It is no test: sound data have some too."""
+    if (sizes := resistant_residuals(fit)) is None:
+        return np.zeros(0, dtype=int)
+    rows = _far_rows(fit, sizes, _most_apart(fit), sds=3.5)
+    return rows[np.argsort(-sizes[rows])]
+
+
+def _leading_group(fit: Fit, ranking: Array, most: int) -> tuple[Array, float]:
+    """Each leading set gets the exact F tests for deleting it and for a common offset, times the number of such sets.
+
+    Remote rows have a larger share of that allowance, since it is they that do harm.
+    """
     best: tuple[Array, float] = (np.zeros(0, dtype=int), 0.0)
-    for ranking, most in rankings:
-        leading = _top(fit, ranking, most)
-        leading = leading[np.argsort(-ranking[leading])]
-        if not (most := len(leading)):
+    leading = _top(fit, ranking, most)
+    leading = leading[np.argsort(-ranking[leading])]
+    if not (most := len(leading)):
+        return best
+    cases = times(np.ones(most), at(fit.weights.cases, leading))
+    sizes = np.unique(np.r_[1 : min(most, 12) + 1, np.geomspace(1, most, 30).round()].astype(int))
+    # A larger group than usual must stand apart, or it is only one side of a curve or of a skewed outcome.
+    gaps = np.flatnonzero(ranking[leading[:-1]] > APART * ranking[leading[1:]]) + 1
+    sizes = _either(sizes[np.cumsum(cases)[sizes - 1] <= max(largest_group(fit), cases[0])], gaps)
+    allowance = np.cumsum(cases * np.log(0.5 / fit.n + 0.5 * fit.leverage[leading] / fit.rank))
+    leading_q, remaining = rows_of(fit.q, leading), np.eye(fit.rank) * (1 + 1e-12)
+    pull, centre, squares, offset = np.zeros(fit.rank), np.zeros(fit.rank), 0.0, 0.0
+    for start, size in zip(np.r_[0, sizes[:-1]], sizes, strict=True):
+        q, r, roots = leading_q[start:size], fit.residuals[leading[start:size]], np.sqrt(cases[start:size])
+        remaining, pull, squares = remaining - q.T @ q, pull + q.T @ r, squares + r @ r
+        centre, offset, held = centre + roots @ q, offset + roots @ r, cases[:size].sum()
+        gains = {held: squares + pull @ np.linalg.solve(remaining, pull)}
+        gains[1] = offset**2 / max(held - centre @ centre, 1e-9)
+        lefts = {df: float(np.clip(1 - gain / fit.deviance, 1e-13, 1)) for df, gain in gains.items()}
+        if lefts[held] < 1e-9 and held > largest_group(fit):
+            # Most rows on one line exactly are a heap in the outcome.
             continue
-        cases = times(np.ones(most), at(fit.weights.cases, leading))
-        sizes = np.unique(np.r_[1 : min(most, 12) + 1, np.geomspace(1, most, 30).round()].astype(int))
-        remaining, pull, squares = np.eye(fit.rank) * (1 + 1e-12), np.zeros(fit.rank), 0.0
-        allowance, leading_q = (
-            np.cumsum(cases * np.log(0.5 / fit.n + 0.5 * fit.leverage[leading] / fit.rank)),
-            rows_of(fit.q, leading),
-        )
-        for start, size in zip(np.r_[0, sizes[:-1]], sizes, strict=True):
-            q, r = leading_q[start:size], fit.residuals[leading[start:size]]
-            remaining, pull, squares = remaining - q.T @ q, pull + q.T @ r, squares + r @ r
-            left = 1 - (squares + pull @ np.linalg.solve(remaining, pull)) / fit.deviance
-            held = cases[:size].sum()
-            log_p = _log_beta_cdf((fit.df_resid - held) / 2, held / 2, float(np.clip(left, 1e-13, 1)))
-            log_p -= allowance[size - 1] + special.gammaln(held + 1) - np.log(held * (held + 1))
-            if log_p < best[1]:
-                best = leading[:size], log_p
+        log_p = min(_log_beta_cdf((fit.df_resid - df) / 2, df / 2, left) for df, left in lefts.items())
+        log_p -= allowance[size - 1] + special.gammaln(held + 1) - np.log(held * (held + 1) * len(lefts))
+        if log_p < best[1]:
+            best = leading[:size], log_p
     return best
 
 

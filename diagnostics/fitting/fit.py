@@ -283,6 +283,12 @@ class Fit(Fitted):
         matrix = columns.reshape(len(self.y), -1)
         return self.each_added([matrix.__getitem__])[0]
 
+    def moved_by(self, columns: Array) -> Array:
+        """How adding them would change each coefficient; beyond least squares, in one step."""
+        z = self.whiten(columns) @ self.added(columns)[1]
+        overlap = self.q.T @ z
+        return -self.spread_out(self.root @ (overlap @ (z.T @ self.residuals - overlap.T @ self._score)))
+
     def each_added(self, sets: Sequence[Callable[[slice], Array]]) -> list[tuple[Test, Array]]:
         """The same for several sets of columns, each given as a function of a block of rows, in one pass."""
         widths = [columns(slice(1)).shape[1] for columns in sets]

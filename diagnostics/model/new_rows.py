@@ -10,6 +10,7 @@ import pandas as pd
 
 from diagnostics.data.table import Table, is_labels, with_columns
 from diagnostics.design.expressions import Labels, column_value, same_number
+from diagnostics.design.lags import with_derived
 from diagnostics.design.matrix import Design
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model.core import Model
@@ -28,6 +29,7 @@ def new_table(model: Model, data: Any, with_outcome: bool = False) -> pd.DataFra
     roles += filter(None, (spec.frequencies, spec.trials) if with_outcome else ())
     roles += [name for name in (spec.weights, with_outcome and spec.sampling_weights) if name and name in table.frame]
     names = [column for variable in (*model.formula.predictors, *roles) for column in old.columns_behind(variable)]
+    table = with_derived(table, [name for name in names if name not in table.frame], spec.order, spec.cluster)[0]
     for name in names:
         if name in old.inherited.needs and name not in table.frame:
             raise DiagnosticsError(

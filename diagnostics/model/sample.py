@@ -10,7 +10,8 @@ import pandas as pd
 from diagnostics.data.table import Table
 from diagnostics.design.encoding import Encoding
 from diagnostics.design.expressions import Value
-from diagnostics.design.formula import Factor, Formula, parse
+from diagnostics.design.formula import Derived, Factor, Formula, parse, sources_of
+from diagnostics.design.lags import with_derived
 from diagnostics.design.screening import screen
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families import FAMILIES
@@ -31,8 +32,10 @@ class Sample:
     missing: dict[str, Array]
     """For each used column with missing values, a mask of the table's rows that lack it."""
     set_aside: Array
-    """A mask of the rows that the user asked to leave out, or that have a weight of 0."""
+    """A mask of the rows that the user asked to leave out, that have a weight of 0, or that are too early."""
     used: Array
+    too_early: int = 0
+    """How many rows lack the earlier period that a lag or a difference needs."""
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -58,22 +61,25 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
         raise DiagnosticsError("The data have no rows.")
     require_compatible(spec)
     formula, excluded = _choose_formula(table, spec)
-    table = as_the_model_reads(table, formula, spec)
+    table, too_early = with_derived(
+        as_the_model_reads(table, formula, spec), formula.variables, spec.order, spec.cluster
+    )
     crossed = filter(None, [crossed_column(table, spec)])
     names = (*formula.variables, *spec.roles, *crossed)
     columns = tuple(dict.fromkeys(column for name in names for column in table.columns_behind(name)))
-    set_aside = _set_aside(table, spec, columns)
+    set_aside = _set_aside(table, spec, columns) | too_early
     masks = ((name, table.column(name).array.isna()) for name in columns)
     missing = {name: lacking for name, mask in masks if mask.any() and (lacking := mask & ~set_aside).any()}
     used = ~np.logical_or.reduce([set_aside, *missing.values()])
     if not used.any():
         worst = sorted(missing, key=lambda name: -missing[name].sum())
-        gaps = (
-            listing(f"{quoted(name)} lacks {missing[name].sum():,}" for name in worst)
-            or "all were dropped, or have a weight of 0"
+        gaps = listing(f"{quoted(name)} lacks {missing[name].sum():,}" for name in worst) or (
+            "none has the earlier period that a lag needs"
+            if too_early.all()
+            else "all were dropped, or have a weight of 0"
         )
         raise DiagnosticsError(f"None of the {len(used):,} rows is complete: {gaps}.")
-    return Sample(table, formula, excluded, columns, missing, set_aside, used)
+    return Sample(table, formula, excluded, columns, missing, set_aside, used, int(too_early.sum()))
 
 
 def crossed_column(table: Table, spec: Spec) -> str | None:
@@ -169,7 +175,11 @@ def _choose_formula(table: Table, spec: Spec) -> tuple[Formula, dict[str, str]]:
     else:
         formula = parse(str(spec.formula), usable)
     formula = _with_offset(formula, spec)
-    for name in formula.variables:
+    if taken := [name for name in formula.variables if isinstance(name, Derived) and name in table.frame]:
+        raise DiagnosticsError(
+            f"The data have a column called {quoted(taken[0])}. Put it between backticks, or rename it."
+        )
+    for name in sources_of(formula.variables):
         table.require(name)
         if name in spec.exclude:
             raise DiagnosticsError(f"The column {quoted(name)} is in the model and in `exclude`.")

@@ -81,3 +81,7 @@ def largest(values: Array, wanted: int, counts: Array | None = None) -> Array:
 
 def variance(values: Array, weights: Array | None = None) -> float:
     return float(np.average((values - np.average(values, weights=weights)) ** 2, weights=weights))
+
+
+def is_two_valued(values: Array) -> bool:
+    return bool(((values == values.min()) | (values == values.max())).all())

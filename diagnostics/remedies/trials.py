@@ -134,7 +134,7 @@ def _gives_up_errors(original: Model, remedied: Model) -> bool:
     """Whether the new standard errors ignore the design, or anything else that the user's own fit allowed for."""
     if np.isnan(remedied.estimates.root).all():
         return False
-    unused = {Fault.CLUSTERS, Fault.TIME_IN_CLUSTERS} if original.dependence.cluster is None else set()
+    unused = {Fault.CLUSTERS, Fault.TIME_IN_CLUSTERS} if remedied.dependence.cluster is None else set()
     unused |= {Fault.SAMPLING} if original.weights.sampling is None else set()
     unused |= {Fault.TIME} if remedied.innovations is not None and not original.users_fit else set()
     return bool(((OF_THE_DESIGN | {Fault.KNOWN_SCALE}) & original.robust_to) - unused - remedied.robust_to)
@@ -151,7 +151,7 @@ def _judged(original: Examination, examination: Examination, name: str, proposal
     before, after = ([other for other in others if each.verdict(other).is_alarm] for each in (original, examination))
     verdict = examination.verdict(name)
     clears, size = not verdict.is_alarm, verdict.size
-    if examination.model.diverged and not original.model.diverged and clears:
+    if examination.model.diverged and not original.model.diverged and clears and CHECKS[name].follows_the_fit:
         # A curve that separates the classes has cleared nothing.
         clears, size = False, np.inf
     cleared, raised = tuple(n for n in before if n not in after), tuple(n for n in after if n not in before)

@@ -17,6 +17,7 @@ FRAME = sound(N, seed=6).assign(
     cost=lambda each: RNG.gamma(4, np.exp(0.5 * each["a"]) / 4),
     grade=lambda each: np.digitize(each["a"] + RNG.logistic(size=N), [-1, 1]),
     site=np.arange(N) % 40,
+    t=np.arange(N),
     w=RNG.uniform(1, 3, N),
 )
 FIRST, COUNTS, ORDER = FRAME.index < 3, {"family": "poisson"}, {"family": "ordinal"}
@@ -27,6 +28,12 @@ CASES = {
     "separation": (("event ~ a + g", {}), {"event": FRAME["event"] * (FRAME["g"] != "z")}, NUMBERS),
     "linearity": (NUMBERS, {"y": FRAME["y"] + FRAME["a"] ** 2}, ("y ~ g", {})),
     "influence": (NUMBERS, {"a": FRAME["a"].mask(FIRST, 12), "y": FRAME["y"].mask(FIRST, -5)}, ("b ~ I(2 * b)", {})),
+    "trend": (
+        ("y ~ a + b + g", {"order": "t"}),
+        {"a": FRAME["a"] + FRAME["t"] / 300, "y": noise(N) + FRAME["t"] / 300},
+        NUMBERS,
+    ),
+    "family": (NUMBERS, {"y": FRAME["cost"] ** 2}, ("event ~ a", {})),
     "independence": (
         ("y ~ a + b + g", {"cluster": "site", "covariance": "classical"}),
         {"y": FRAME["y"] + noise(40)[FRAME["site"]]},

@@ -196,7 +196,8 @@ def test_a_level_of_zeros_has_no_finite_rate():
 
 
 def test_a_linear_model_of_small_counts_gets_a_note():
-    assert "family='poisson'" in diagnostics.diagnose(counts(), "k ~ a").checks["normality"].summary
+    found = diagnostics.diagnose(counts(), "k ~ a").checks["family"]
+    assert found.status == "note" and "looks like a count" in found.summary
 
 
 def test_overdispersed_proportions():

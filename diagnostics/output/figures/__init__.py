@@ -8,7 +8,7 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from diagnostics.checks.case import Case
-from diagnostics.output.figures import design, discrete, linearity, residuals, style, variance
+from diagnostics.output.figures import design, discrete, linearity, residuals, style, suitability, variance
 from diagnostics.output.figures.sheet import Draw, Sheet
 from diagnostics.results.finding import CheckResult
 
@@ -83,6 +83,8 @@ FIGURES = {
     "independence": _of_residuals(
         lambda case: residuals.independence_panels(case)[0], "Should show no pattern", residuals.independence_sheets
     ),
+    "family": CheckFigures(suitability.family_panel, "Should stay within the range", suitability.family_sheets, None),
+    "trend": CheckFigures(suitability.trend_panel, "Should not only drift together", suitability.trend_sheets, None),
     "multicollinearity": _of_design(
         design.vif_plot,
         "Should stay left of the line",

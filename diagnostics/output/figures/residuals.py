@@ -10,7 +10,7 @@ from diagnostics.checks import goodness_of_fit
 from diagnostics.checks.case import Case
 from diagnostics.checks.correlation import Series
 from diagnostics.checks.grading import ALARM_P
-from diagnostics.checks.influence import largest_moves
+from diagnostics.checks.influence import largest_moves, named_group
 from diagnostics.checks.normality import raw_shape
 from diagnostics.checks.outliers import HARMFUL_SHIFT
 from diagnostics.data.weights import at, times
@@ -110,8 +110,8 @@ def spread_sheets(case: Case, roomy: bool) -> list[Sheet]:
 
 
 def _named_rows(case: Case) -> np.ndarray:
-    group = case.group
-    return group.rows if group and group.harmful else np.zeros(0, dtype=int)
+    group = named_group(case)
+    return group.rows if group else np.zeros(0, dtype=int)
 
 
 def _mark(case: Case, ax: Axes, x: np.ndarray, y: np.ndarray, leading: int) -> None:

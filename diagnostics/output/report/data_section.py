@@ -87,8 +87,10 @@ def data_section(document: Document, result: Analysis) -> None:
     if sample.missing:
         gaps = sorted(sample.missing.items(), key=lambda item: -item[1].sum())
         text += f" Values are missing in {listing((f'{name} ({mask.sum():,})' for name, mask in gaps), limit=24)}."
-    if sample.set_aside.any():
-        text += f" {count(sample.set_aside.sum(), 'row')} left out on request, or for a weight of 0."
+    if sample.too_early:
+        text += f" {count(sample.too_early, 'row')} left out for want of an earlier period."
+    if on_request := sample.set_aside.sum() - sample.too_early:
+        text += f" {count(on_request, 'row')} left out on request, or for a weight of 0."
     document.add(text, headlines.what_was_left_out(model), headlines.what_was_inferred(model))
     table = summary_table(model)
     by_class = f", overall and by {model.outcome.name}" if "Range" not in table else ""
