@@ -71,7 +71,9 @@ def population(name, family, formula):
         # The peers need 0 and 1.
         frame.isetitem(0, pd.factorize(frame.iloc[:, 0], sort=True)[0])
     whole = diagnostics.diagnose(frame, formula, family=family)
-    return frame, whole.coefficients["estimate"][~whole.regression.is_intercept], not whole.alarms
+    # A curve that only the whole table's narrow intervals make harmful does not count against its samples.
+    faults = (each.statistics.get("displacement", np.inf) > np.sqrt(len(frame) / max(SIZES)) for each in whole.alarms)
+    return frame, whole.coefficients["estimate"][~whole.regression.is_intercept], not any(faults)
 
 
 def samples(frame, family, formula, rows, replicates):

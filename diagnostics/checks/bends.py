@@ -246,7 +246,7 @@ def confirm(model: WorkingModel, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
         scores = directions * curved.residuals[:, None]
         chi2 = test.chi2
         if not model.assumes(Assumption.RISKS) and _spread_varies(model, curved):
-            scores /= np.maximum(1 - curved.leverage, 1e-8)[:, None]
+            scores /= np.sqrt(np.maximum(1 - curved.leverage, 1e-8))[:, None]
             total, by_case = directions.T @ fit.residuals, times(scores, fit.weights.multiplicity, -0.5)
             chi2 = min(chi2, float(total @ np.linalg.pinv(by_case.T @ by_case) @ total))
         test = replace(test, chi2=chi2 / model.dependence.design_effect(scores, fit.weights))

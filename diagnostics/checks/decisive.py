@@ -88,7 +88,7 @@ def _together(moves: Array) -> Array:
 
 def _studentised(fit: Fit, sizes: Array) -> Array:
     """From residuals in the fit's own SD to residuals in that of the other rows."""
-    if not fit.family.dispersion.is_estimated:
+    if np.isinf(fit.df_inference):
         return sizes
     return sizes * np.sqrt((fit.df_resid - 1) / np.maximum(fit.df_resid - sizes**2, 1e-9))
 
@@ -112,7 +112,7 @@ def _sound_residuals(fit: Fit, rows: Array, sizes: Array, rest: Fit) -> Iterator
     for errors in _sound_errors(fit, rows, sizes, rest, rng):
         pull = errors @ q + elsewhere
         residuals = (errors - pull @ q.T) / np.sqrt(np.maximum(1 - row_norms_squared(q), 1e-9))
-        if fit.family.dispersion.is_estimated:
+        if np.isfinite(fit.df_inference):
             squares = np.sum(errors**2, axis=1) + rng.gamma((fit.n - len(rows)) / 2 + 1e-9, 2, DRAWS)
             left_over = np.maximum(squares - np.sum(pull**2, axis=1), np.max(residuals**2, axis=1))
             residuals /= np.sqrt(left_over / fit.df_resid)[:, None]

@@ -1,4 +1,4 @@
-"""Family: does a linear model suit this outcome?
+"""Family: does it suit this outcome?
 
 Skewed amounts, shares, counts and heaps have one thing in common: the outcome has an end that the model runs past.
 """
@@ -20,7 +20,6 @@ from diagnostics.design.formula import parse
 from diagnostics.families.base import Assumption
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
-from diagnostics.model.core import Model
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.ordered import is_two_valued
 from diagnostics.text.wording import label, percent
@@ -60,8 +59,12 @@ class Range(NamedTuple):
 
     def beyond(self, fit: Fit) -> Array:
         """The shares that the model expects below the floor and above the ceiling."""
+        if np.isinf(self[:2]).all():
+            return np.zeros(2)
         rows = np.flatnonzero(fit.active)
-        spread = times(np.full(len(rows), np.sqrt(fit.scale)), at(fit.weights.precision, rows), -0.5)
+        spread = times(
+            np.sqrt(fit.scale * fit.family.variance(fit.mean[rows]) + 1e-300), at(fit.weights.precision, rows), -0.5
+        )
         gaps = self.floor - self.step / 2 - fit.mean[rows], fit.mean[rows] - self.ceiling - self.step / 2
         weights = at(fit.weights.multiplicity, rows)
         return np.array(
@@ -72,21 +75,20 @@ class Range(NamedTuple):
         )
 
 
-def _is_judged(model: Model) -> bool:
-    if model.assumes(Assumption.NORMAL_ERRORS):
-        return True
-    return model.family.link.limits[1] > 1 and model.outcome.is_zero_or_one
-
-
 def examine(case: Case) -> Verdict:
     model, name = case.model, case.model.outcome.name
-    if is_two_valued(model.outcome.y):
+    if is_two_valued(model.outcome.y) and (model.assumes(Assumption.NORMAL_ERRORS) or model.outcome.is_zero_or_one):
         return _two_values(case)
     # A few wild rows would widen the spread, and a missing curve would take the line past an end.
     fit = case.adjusted if case.adjusted.is_usable else case.fit
     strays = case.group and not case.group.are_ordinary and case.group.rest.is_usable and case.group.rest
     fit = fit if not strays or strays.scale >= fit.scale or case.spread.by_row is not None else strays
     ends = Range.of(model.outcome.y, model.weights.multiplicity)
+    if not (is_linear := model.assumes(Assumption.NORMAL_ERRORS)):
+        # The link keeps to a floor of its own, and may have a ceiling.
+        ends = ends._replace(
+            floor=-np.inf, ceiling=np.inf if ends.ceiling == model.family.link.limits[1] else ends.ceiling
+        )
     below, above = ends.beyond(fit)
     share, end = below + above, ends.floor if below >= above else ends.ceiling
     heap = float(np.average(model.outcome.y == end, weights=model.weights.multiplicity))
@@ -101,15 +103,13 @@ def examine(case: Case) -> Verdict:
     }
     verdict = partial(Verdict, statistics=statistics | {"heap": heap, "adjusted_p": p}, size=share)
     level = grade(share, LIMITS, p if share >= SLIGHT_SHARE else 1.0, ruled_out=share < LIMITS.warn)
-    if level is Grade.CLEAR and model.outcome.y.min() == 0 and _kind(ends, model.outcome.y) == "a count":
+    if level is Grade.CLEAR and is_linear and model.outcome.y.min() == 0 and _kind(ends, model.outcome.y) == "a count":
         return verdict(
             Grade.REMARK,
             "The outcome looks like a count. A linear model does no harm here; for ratios, try family='poisson'.",
         )
     if level is Grade.CLEAR:
-        return verdict(
-            level, f"A linear model suits {name}: it has no floor, ceiling or heap that the model runs past."
-        )
+        return verdict(level, f"The family suits {name}, which has no floor or ceiling that the model runs past.")
     sides = [
         f"{percent(own)} {side} {label(edge)}"
         for own, side, edge in ((below, "below", ends.floor), (above, "above", ends.ceiling))
@@ -118,7 +118,7 @@ def examine(case: Case) -> Verdict:
     kind = _kind(ends, model.outcome.y) + f", with {percent(heap)} of the rows at {label(end)}" * (heap >= HEAP_SHARE)
     expects = adjusted_for(
         [each for each in case.allowances() if each != "overdispersion"],
-        f"a linear model puts {' and '.join(sides)}, where there are none",
+        f"the model puts {' and '.join(sides)}, where there are none",
     )
     seen = f"The outcome looks like {kind}. {expects}"
     if not level.is_alarm:
@@ -133,20 +133,24 @@ def _kind(ends: Range, y: Array) -> str:
     if np.isfinite(ends.ceiling) and np.ptp(y) < FEW_VALUES * ends.step:
         return "a rating"
     if np.isfinite(ends.ceiling):
-        return "a share" if ends.floor == 0 and ends.ceiling in (1, 100) else "a measure with a ceiling"
+        return "a share" if y.min() >= 0 and ends.ceiling in (1, 100) else "a measure with a ceiling"
     if ends.floor < 0:
         return "a measure with a floor"
-    return "a count" if ends.step == 1 and not y.min() % 1 and np.median(y) < 3 * FEW_VALUES else "a skewed amount"
+    return (
+        "a count"
+        if ends.step == 1 and not y.min() % 1 and np.median(y) < FEW_VALUES * (1 + 2 * (y.min() == 0))
+        else "a skewed amount"
+    )
 
 
 def _two_values(case: Case) -> Verdict:
     model, fit = case.model, case.fit
     low, high = model.outcome.y.min(), model.outcome.y.max()
     is_linear = model.assumes(Assumption.NORMAL_ERRORS)
-    if not is_linear and fit.offset is not None:
+    if not is_linear and fit.offset is not None and model.family.link.limits[1] > 1:
         return Verdict(Grade.CLEAR, "With an exposure, a model of counts gives sound rate ratios for an event.")
     outside = float(np.average((fit.mean < low - 1e-9) | (fit.mean > high + 1e-9), weights=fit.weights.multiplicity))
-    gives = "risk differences" if is_linear else "risk ratios"
+    gives = "risk differences" if is_linear else "odds ratios" if model.family.link.limits[1] == 1 else "risk ratios"
     summary = f"The outcome has two values, so the coefficients give {gives}, which is a legitimate choice"
     is_robust = Fault.SPREAD in model.robust_to
     summary += " with these robust errors." if is_robust else "; it is usual to report HC3 errors with them."
@@ -167,7 +171,7 @@ def _proposals(case: Case, ends: Range) -> Iterator[Proposal]:
             "ordinal model", "Fit an ordinal model, which uses only the order of the values.", {"family": "ordinal"}
         )
     if np.isfinite(ends.ceiling):
-        floor = ends.floor if np.isfinite(ends.floor) else y.min()
+        floor = ends.floor if np.isfinite(ends.floor) else min(y.min(), 0)
         shifted = f"({response.code} {'-+'[int(floor < 0)]} {label(abs(floor))})" if floor else response.code
         share = f"I({shifted} / {label(ends.ceiling - floor)})" if (floor, ends.ceiling) != (0, 1) else response.code
         formula = str(model.formula.with_response(parse(f"{share} ~ 1").response))
@@ -191,6 +195,6 @@ def _proposals(case: Case, ends: Range) -> Iterator[Proposal]:
 CHECK = Check(
     "Family",
     of_residuals(examine),
-    _is_judged,
+    lambda model: model.family.takes_numbers,
     methods="the choice of family by the share of outcomes that the model expects beyond the outcome's range",
 )

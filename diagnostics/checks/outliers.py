@@ -16,7 +16,7 @@ from diagnostics.families.base import Assumption
 from diagnostics.fitting.discordance import discordant_rows, largest_group
 from diagnostics.fitting.fit import Fit
 from diagnostics.numerics.arrays import Array
-from diagnostics.numerics.ordered import Ordered, is_two_valued
+from diagnostics.numerics.ordered import Ordered, is_two_valued, median
 
 # In standard errors.
 HARMFUL_SHIFT = 1.0
@@ -24,7 +24,8 @@ SHIFT_LIMITS = Limits(HARMFUL_SHIFT, fail=3.0)
 # A larger group counts only if it pulls one way. Heavy tails pull both ways, and the standard errors allow for that.
 SMALL_GROUP, ONE_WAY = FEW, 0.85
 TOO_MANY = 100
-SKEWED = 0.5
+# The least skewness, and excess kurtosis, of a long tail.
+LONG_TAIL = 0.5
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class Group:
     disagrees: bool = True
     """If not, `p` is the chance that a few rows of sound data move a coefficient as far."""
     are_ordinary: bool = False
-    """Whether they are the tail of a skewed outcome, or too many to be outliers."""
+    """Whether they are the tail of the others, or too many to be outliers."""
 
     @property
     def aside(self) -> Array:
@@ -79,19 +80,21 @@ def find_group(fit: Fit, axes: Sequence[Axis], blocks: Array | None = None) -> G
     group = _discordant(fit, axes, blocks, counted)
     if group and group.harmful:
         return group
-    if (found := find_decisive(fit, counted)) is None or found.p ** _independent_share(found.rows, blocks) >= NOTE_P:
+    if (found := find_decisive(fit, counted)) is None or found.p ** _independent_share(
+        fit, found.rows, blocks
+    ) >= NOTE_P:
         return group
     return Group(found.rows, found.p, found.rest, shifts_from(fit, found.rest), harmful=True, disagrees=False)
 
 
-def _independent_share(rows: Array, blocks: Array | None) -> float:
+def _independent_share(fit: Fit, rows: Array, blocks: Array | None) -> float:
     """Rows of one cluster, or of one stretch of time, may have strayed together, and are evidence only once."""
-    return 1.0 if blocks is None or not len(rows) else len(np.unique(blocks[rows])) / len(rows)
+    return 1.0 if blocks is None or not len(rows) else len(np.unique(blocks[rows])) / _cases(fit, rows)
 
 
 def _discordant(fit: Fit, axes: Sequence[Axis], blocks: Array | None, counted: Array) -> Group | None:
     rows, log_p = discordant_rows(fit, axes, ALARM_P)
-    if (log_p := log_p * _independent_share(rows, blocks)) > np.log(ALARM_P):
+    if (log_p := log_p * _independent_share(fit, rows, blocks)) > np.log(ALARM_P):
         return None
     rest = fit.without(rows).settled()
     # A giant outlier can hide lesser ones.
@@ -128,18 +131,18 @@ def _are_events(fit: Fit, rest: Fit) -> bool:
 
 
 def _are_a_tail(fit: Fit, rows: Array, rest: Fit) -> bool:
-    """Whether the other rows are skewed towards these, with no wider gap than such a tail would leave (Hill 1975)."""
+    """Whether the other rows have a long tail, and these leave no wider gap than it would (Hill 1975)."""
     if Assumption.RISKS in fit.family.assumes or not rest.is_usable:
         return False
-    residuals = times(fit.family.residuals(fit.y, rest.eta), fit.weights.row_precision, 0.5)
-    residuals = residuals * np.sign(residuals[rows[0]])
-    others = Ordered.of(residuals[rest.free], at(fit.weights.cases, rest.free))
-    middle = float(others.quantiles(0.5))
-    own = residuals[rows][residuals[rows] > middle] - middle
-    skewness = Shape(others.values, Weights(cases=others.counts)).skewness
-    if len(own) < ONE_WAY * len(rows) or skewness <= max(SKEWED, 2 * np.sqrt(6 / len(others))):
-        return False
-    tail = others[len(others) - 1 - np.arange(int(np.clip(len(others) // 10, 4, 50)))] - middle
+    residuals, cases = times(fit.family.residuals(fit.y, rest.eta), fit.weights.row_precision, 0.5), fit.weights.cases
+    residuals = (residuals - median(residuals[rest.free], at(cases, rest.free))) * np.sign(residuals[rows[0]])
+    shape = Shape(residuals[rest.free], Weights(cases=at(cases, rest.free)))
+    if shape.skewness <= max(LONG_TAIL, 2 * np.sqrt(6 / rest.n)) or np.mean(residuals[rows] > 0) < ONE_WAY:
+        if shape.excess_kurtosis <= max(LONG_TAIL, 3 * np.sqrt(24 / rest.n)):
+            return False
+        residuals = np.abs(residuals)
+    others, own = Ordered.of(residuals[rest.free], at(cases, rest.free)), residuals[rows][residuals[rows] > 0]
+    tail = others[len(others) - 1 - np.arange(int(np.clip(len(others) // 10, 4, 50)))]
     if tail[-1] <= 0:
         return True
     # In a tail that falls as a power, these are independent exponentials.

@@ -15,7 +15,7 @@ from scipy import fft
 from diagnostics.checks.base import HC3_ERRORS, Proposal, Verdict, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, Subject, of_residuals
-from diagnostics.checks.consequences import both_errors, shown
+from diagnostics.checks.consequences import both_errors, reported_errors, shown
 from diagnostics.checks.correlation import Series
 from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade
 from diagnostics.data.weights import at, times
@@ -24,7 +24,7 @@ from diagnostics.fitting.estimates import LEVEL, Estimates
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
 from diagnostics.inference import meat
-from diagnostics.inference.covariance import CR1, HC3, Clustered
+from diagnostics.inference.covariance import CR1, HC2, HC3, Clustered
 from diagnostics.model.core import Model
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
@@ -38,9 +38,13 @@ STEADY_LIMITS = Limits(warn=1.1, fail=1.5)
 # Degrees of freedom below which two clusters or fewer carry an estimate, and below which its interval is rough.
 FEWEST_DF, ROUGH_DF = 1.5, 4.0
 FEW_ROWS = 4.0
-# Where a robust error is this many times the model's own, and under this share of the rows carry it, those rows cannot
-# vouch for the model. That warns without further evidence.
-BEYOND_BELIEF, LONG_TAILED = 2.0, 0.1
+# In standard errors.
+MOST_BY_CHANCE = 3.0
+# Where HC2's error, which is unbiased under the model, is this many times the model's own, and under this share of the
+# rows carry it, those rows cannot vouch for the model. That warns without further evidence.
+DOUBTFUL, LONG_TAILED = 1.7, 0.1
+# So does this ratio for HC3, whatever other fault may lie behind it.
+BEYOND_BELIEF = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -205,16 +209,22 @@ def _in_a_series(case: Case) -> Verdict:
     periods, judged = len(series.values), _judged_mask(model) * shown(model)
     width = 1 + is_robust * meat.newey_west_lags(fit.whiten(fit.residuals), fit.x, time)
     lags = np.arange(1, max(int(np.sqrt(periods) * 2), width) + 1)
-    of_errors, of_pulls = (
-        _autocorrelations(each, len(lags)) for each in (series.values, group_sums(_pulls(fit), time))
-    )
+    pulls, errors = group_sums(_pulls(fit), time), series.values[:, None]
+    if series.p < NOTE_P:
+        # A slope that has caught the errors' drift by chance hides it, so as much as chance could give is put back.
+        margin = MOST_BY_CHANCE * reported_errors(model)
+        caught = np.nan_to_num(np.clip(fit.coefficients, -margin, margin) / fit.std_errors)
+        errors = errors + pulls * caught * errors.std()
+    of_errors, of_pulls = (_autocorrelations(each, len(lags)) for each in (errors, pulls))
     # A sample autocorrelation is too low by about this much (Kendall 1954).
     first = [np.minimum(each[0] + (1 + 3 * each[0]) / periods, 1) for each in (of_errors, of_pulls)]
     rho = np.clip(first[0] * first[1], 0, meat.MOST_AUTOCORRELATION)
     seen = 1 - 2 * rho * (1 - rho**width) / (width * (1 - rho**2))
     if series.p < NOTE_P:
         # Real series often remember for longer than an AR(1) does.
-        kept, whole = (1 + 2 * (weights * of_errors) @ of_pulls for weights in (np.maximum(1 - lags / width, 0), 1))
+        kept, whole = (
+            1 + 2 * each @ (of_errors * of_pulls) for each in (np.maximum(1 - lags / width, 0), np.ones(len(lags)))
+        )
         seen = np.minimum(seen, np.maximum(kept, 1e-3) / np.maximum(whole, 1e-3))
     seen *= 1 - is_robust * width / periods
     quantiles = (tails.t_quantile((1 + LEVEL) / 2, df) for df in (1.5 * periods / width, periods))
@@ -243,8 +253,8 @@ def _evidence(fit: Fit, columns: int) -> Array:
     return tails.two_sided_p(np.maximum(excess @ shares, 0) / np.sqrt(np.maximum(variance, 1e-300))) / 2
 
 
-def _robust_ratios(fit: Fit, model: Model) -> Array:
-    classical, robust = both_errors(fit, HC3(), model.dependence)
+def _robust_ratios(fit: Fit, model: Model, sandwich: HC3) -> Array:
+    classical, robust = both_errors(fit, sandwich, model.dependence)
     return robust.std_error / classical.std_error
 
 
@@ -253,12 +263,13 @@ def _by_rows(case: Case) -> Verdict:
     is_robust = Fault.SPREAD in model.robust_to
     carriers = judged * _carriers(fit, fit.weights.cases if is_robust else fit.weights.heads)
     ratios, p = judged.copy(), np.ones(len(judged))
-    ratios *= 1 if is_robust else _robust_ratios(fit, model)
+    ratios *= 1 if is_robust else _robust_ratios(fit, model, HC3())
     if np.nanmax(ratios) >= LIMITS.warn and case.adjusted.is_usable:
         # A curve or a bad row inflates robust errors too, but has its own alarm, and needs its own remedy.
         adjusted = case.adjusted.settled(fit.family)
         p = np.clip(_evidence(adjusted, len(judged)) * np.nansum(judged) * model.siblings, 1e-300, 1)
-        is_gross = np.minimum(ratios, _robust_ratios(adjusted, model)[: len(p)]) >= BEYOND_BELIEF
+        is_gross = np.minimum(*(_robust_ratios(each, model, HC2())[: len(p)] for each in (fit, adjusted))) >= DOUBTFUL
+        is_gross |= ratios >= BEYOND_BELIEF
         p[is_gross & (carriers < LONG_TAILED * fit.n) & (p >= ALARM_P)] = 0
     found, fewest = Shortfall(model, ratios, carriers, p), int(np.nanargmin(carriers))
     fine = (

@@ -16,7 +16,7 @@ from diagnostics.families import glm
 from diagnostics.output.report.rendering import assets
 from diagnostics.output.report.sections import compose
 from diagnostics.text.spreadsheet import as_csv
-from tests.support import close, noise, sound, statuses
+from tests.support import alarms, close, noise, sound, statuses
 
 FRAME = sound(80)
 PREDICTORS = FRAME[["a", "b", "g"]]
@@ -35,7 +35,7 @@ def honours_the_contract(result, frame=None, drawn=False):
             if frame is not None:
                 exec(result.code, names)
             exec(finding.remedy.code, names)
-            assert names["remedied"].checks[finding.id].is_alarm != finding.remedy.clears
+            assert (finding.id in alarms(names["remedied"])) != finding.remedy.clears
             close(names["remedied"].coefficients, finding.remedy.apply().coefficients)
     document = compose(result)
     json.dumps(document.content, allow_nan=False)

@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from scipy import special
 
 from diagnostics.data.weights import in_proportion
+from diagnostics.fitting.fit import Fit
+from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import group_sums
 from diagnostics.output.figures import style
 from diagnostics.output.figures.sheet import Draw, Sheet
@@ -14,10 +16,20 @@ from diagnostics.output.figures.style import INK, ORANGE, PALE
 from diagnostics.results.finding import CheckResult
 
 
+def _at_most(fit: Fit, rows: Array, value: float, spread: Array) -> Array:
+    """By the family's distribution; without one, by the normal with its mean and variance."""
+    low, high = fit.family.link.limits
+    if not low < value < high:
+        return np.full(len(rows), float(value >= high))
+    edge = np.full(len(rows), np.floor(value) if fit.family.measure(fit.y) == "counts" else value)
+    own = fit.family.cumulative(edge, fit.eta[rows], fit.scale, None)
+    return special.ndtr((value - fit.mean[rows]) / spread) if own is None else own[1]
+
+
 def _outcome_beside_model(finding: CheckResult, ax: Axes) -> None:
     fit = finding.case.fit
     rows = in_proportion(fit.weights.multiplicity, np.argsort(fit.mean), 2000)
-    mean, spread = fit.mean[rows], np.sqrt(fit.scale * fit.family.variance(fit.mean[rows]))
+    mean, spread = fit.mean[rows], np.sqrt(fit.scale * fit.family.variance(fit.mean[rows]) + 1e-300)
     low, high = np.quantile(np.r_[mean - 2.5 * spread, mean + 2.5 * spread, fit.y[rows]], [0.005, 0.995])
     width = (high - low) / np.clip(np.sqrt(fit.n), 8, 50)
     step = float(not np.any(fit.y % 1))
@@ -27,7 +39,7 @@ def _outcome_beside_model(finding: CheckResult, ax: Axes) -> None:
     edges = start + width * np.arange(np.floor((low - start) / width), np.ceil((high - start) / width) + 1)
     weights = np.ones(len(fit.y)) if fit.weights.multiplicity is None else fit.weights.multiplicity
     ax.stairs(np.histogram(fit.y, edges, weights=weights / weights.sum())[0], edges, fill=True, color=PALE)
-    expected = np.diff(special.ndtr((edges[:, None] - mean) / spread).mean(axis=1))
+    expected = np.diff([_at_most(fit, rows, edge, spread).mean() for edge in edges])
     ax.plot(edges[:-1] + width / 2, expected, "--", color=INK, linewidth=1)
     for end in ("floor", "ceiling"):
         if edges[0] <= finding.statistics.get(end, np.inf) <= edges[-1]:
