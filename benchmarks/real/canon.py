@@ -4,7 +4,6 @@ canon.csv is model-labelled. `fault` lists the checks of which one must raise an
 `named` is the column at fault, or the rows, counted from 1.
 """
 
-import warnings
 from pathlib import Path
 
 import click
@@ -13,6 +12,7 @@ import pandas as pd
 
 import diagnostics
 from benchmarks.real.tables import is_tuning, table
+from benchmarks.verdicts.peers import alarms_of
 from benchmarks.verdicts.study import ABOUT_THE_DESIGN, PEERS, markdown
 
 CANON = pd.read_csv(Path(__file__).with_suffix(".csv"), sep=";", keep_default_na=False)
@@ -39,16 +39,6 @@ def names(entry, result):
     return not entry.named or entry.named in result.checks[entry.fault].terms
 
 
-def _by_peer(verdicts, result, keywords):
-    """The peers get our design matrix, since they cannot read every formula."""
-    model = result.regression
-    x = pd.DataFrame(model.design.x[:, 1:]).add_prefix("x")
-    frame = x.assign(y=model.outcome.y)
-    with warnings.catch_warnings(action="ignore"):
-        found = verdicts(frame, f"y ~ {' + '.join(x)}", result.family, keywords)
-    return [name for name, alarm in found.items() if alarm]
-
-
 def run(entry, with_peers=False):
     frame, formula, keywords = analysis(entry)
     # The books diagnose a fit with its own errors.
@@ -57,7 +47,7 @@ def run(entry, with_peers=False):
     found = {"diagnostics": finds(entry, alarms) and names(entry, result), "the fault alone": finds(entry, alarms)}
     suits_peers = with_peers and result.family in ("linear", "logistic") and "trials" not in keywords
     for tool, verdicts in PEERS.items() if with_peers else ():
-        found[tool] = finds(entry, _by_peer(verdicts, result, keywords)) if suits_peers else np.nan
+        found[tool] = finds(entry, alarms_of(verdicts, result, keywords)) if suits_peers else np.nan
     return found | {"alarms": ", ".join(alarms)}
 
 

@@ -7,7 +7,8 @@ from joblib import Parallel, delayed
 
 import diagnostics
 from benchmarks.real.tables import is_tuning, rng_for, table
-from benchmarks.verdicts.study import markdown
+from benchmarks.verdicts.peers import alarms_of
+from benchmarks.verdicts.study import PEERS, markdown
 
 # The table, its outcome and family, and its clusters.
 CLUSTERS = [
@@ -78,7 +79,7 @@ def designs():
         yield from ((f"series, spells of {spell}", to_a_series, (*each, spell)) for each in SERIES)
 
 
-def run(design, give, arguments, replicates):
+def run(design, give, arguments, replicates, with_peers=False):
     found, checks = [], ["standard_errors", "trend"]
     for replicate in range(replicates):
         frame, formula, keywords = give(rng_for(design, arguments, replicate), *arguments)
@@ -89,6 +90,9 @@ def run(design, give, arguments, replicates):
         row = {"believed": is_believed, "diagnostics": p < 0.05 if is_believed else np.nan}
         for tool, covariance in others.items():
             row[tool] = result.refit(covariance=covariance, checks=[]).coefficients.at["placebo", "p_value"] < 0.05
+        for tool, verdicts in PEERS.items() if with_peers and result.family in ("linear", "logistic") else ():
+            row[f"{tool}, believed"] = not alarms_of(verdicts, result, keywords)
+            row[tool] = row["classical"] if row[f"{tool}, believed"] else np.nan
         found.append(row)
     return pd.DataFrame(found, dtype=float).assign(design=design, table=arguments[0])
 
@@ -98,9 +102,10 @@ def run(design, give, arguments, replicates):
 @click.option("--replicates", default=200, show_default=True)
 @click.option("--only", default="", help="Part of a design's name.")
 @click.option("--by-table", is_flag=True)
-def main(tuning, replicates, only, by_table):
+@click.option("--peers/--no-peers", "with_peers", default=True)
+def main(tuning, replicates, only, by_table, with_peers):
     chosen = [each for each in designs() if is_tuning(each[2][0]) == tuning and only in each[0]]
-    found = pd.concat(Parallel(-1)(delayed(run)(*each, replicates) for each in chosen))
+    found = pd.concat(Parallel(-1)(delayed(run)(*each, replicates, with_peers) for each in chosen))
     shares = found.groupby(["design", "table"][: 1 + by_table]).mean(numeric_only=True)
     click.echo(markdown(shares.reset_index()))
 

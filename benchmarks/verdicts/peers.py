@@ -74,3 +74,16 @@ def checkmodel_tests(frame, formula, family, keywords):
     else:
         checks["goodness_of_fit"] = checkmodel.binned_residuals
     return {name: not check(results).passed for name, check in checks.items()}
+
+
+def alarms_of(verdicts, result, keywords):
+    """A peer's alarms on the model that we fitted. It gets our design matrix, since it cannot read every formula."""
+    model = result.regression
+    x = pd.DataFrame(model.design.x[:, model.ml_fit.basis.kept[1:]]).add_prefix("x")
+    frame = x.assign(
+        y=model.outcome.y, **({keywords["cluster"]: model.dependence.cluster} if "cluster" in keywords else {})
+    )
+    with warnings.catch_warnings(action="ignore"):
+        return [
+            name for name, alarm in verdicts(frame, f"y ~ {' + '.join(x)}", result.family, keywords).items() if alarm
+        ]

@@ -94,11 +94,11 @@ def _studentised(fit: Fit, sizes: Array) -> Array:
 
 
 def _with_their_like(fit: Fit, rows: Array, rest: Fit, column: int) -> tuple[Array, Fit]:
-    """If the rows belong to a group that a high-breakdown fit sets apart, and that moves the coefficient alike."""
+    """If the rows belong to a group that a high-breakdown fit sets well apart, and that moves the coefficient alike."""
     if set(rows) < set(apart := rows_apart(fit)) and len(apart) <= 2 * len(rows):
         fewer = fit.without(apart)
         near, far = (each.coefficients[column] - fit.coefficients[column] for each in (rest, fewer))
-        if fewer.rank == fit.rank and 0.8 * near**2 < far * near < 1.5 * near**2:
+        if fewer.rank == fit.rank and fewer.scale < rest.scale / 2 and 0.8 * near**2 < far * near < 1.5 * near**2:
             return np.r_[rows, apart[~np.isin(apart, rows)]], fewer
     return rows, rest
 

@@ -28,7 +28,7 @@ from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
-from diagnostics.text.wording import agree, capitalised, count, fixed, number, p_is, rows_named
+from diagnostics.text.wording import agree, capitalised, count, fixed, p_is, rows_named, told_apart
 
 # A row with this leverage all but fixes a slope by itself, and no other row can contradict it.
 DECISIVE_LEVERAGE = 0.99
@@ -185,7 +185,7 @@ def _moved(case: Case, group: Group, rest: Fit, shifts: Array) -> Clause:
     if group.disagrees:
         found = f"{agree(rows, 'disagrees', 'disagree')} with the other rows ({p_is(p)}) and {moves}"
     return Clause(
-        f"{named} {found}. Without {them} it is {number(now)} instead of {number(was)}{change.text}.",
+        f"{named} {found}. Without {them} it is {' instead of '.join(told_apart(now, was))}{change.text}.",
         {"adjusted_p": p, "shift": shift, "adjusted_shift": adjusted, "estimate": was, "estimate_without": now}
         | dict(change.statistics),
     )

@@ -20,7 +20,7 @@ from diagnostics.fitting.estimates import Test
 from diagnostics.fitting.fit import Fit
 from diagnostics.model.core import WorkingModel
 from diagnostics.numerics import tails
-from diagnostics.text.wording import agree, count, fixed, listing, number, p_is, rows_named
+from diagnostics.text.wording import agree, count, fixed, listing, p_is, rows_named, told_apart
 
 # Sizes are root mean squares of the missing curve, in residual SDs or in log-odds.
 LIMITS, HARMFUL_SIZE = Limits(warn=0.15, fail=0.6), 0.4
@@ -117,11 +117,12 @@ def _by_what_it_moves(case: Case, found: Displaced) -> Verdict:
     # In a huge sample, many standard errors can still be a small part of the estimate.
     severity = found.shift * (abs(found.after - found.before) >= LARGE_SHARE * abs(found.before))
     name = case.model.design.names[found.column]
+    allowing = "It is slight in itself, but allowing" if found.bend.size < LIMITS.warn else "Allowing"
     return Verdict(
         grade(found.shift, SHIFT_LIMITS, severity=severity),
-        f"The model misses {found.bend.described} ({p_is(_evidence(found.bend))}). It is slight in itself, but "
-        f"allowing for it moves the coefficient of {name} by {fixed(found.shift, 1)} standard errors, from "
-        f"{number(found.before)} to {number(found.after)}.",
+        f"The model misses {found.bend.described} ({p_is(_evidence(found.bend))}). {allowing} "
+        f"for it moves the coefficient of {name} by {fixed(found.shift, 1)} standard errors, from "
+        f"{' to '.join(told_apart(found.before, found.after))}.",
         statistics={
             "displaced": name,
             "displacement": found.shift,

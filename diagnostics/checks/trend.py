@@ -27,7 +27,7 @@ from diagnostics.model.core import WorkingModel
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
 from diagnostics.runtime.threads import quietly
-from diagnostics.text.wording import fixed, listing, number, p_is
+from diagnostics.text.wording import fixed, listing, p_is, told_apart
 
 FEWEST_PERIODS = 8
 # The lag-one autocorrelation from which a predictor may be taken for a trend.
@@ -173,7 +173,7 @@ def _found(
     also = f" That also moves {listing(terms[1:], 3)}." * (len(terms) > 1)
     return Verdict(
         level or (Grade.SEVERE if lost[k] and shifts[k] > HARMFUL_SHIFT else Grade.HARMFUL),
-        f"{cause}, the slope of {model.design.names[k]} is {number(now)} instead of {number(was)}, "
+        f"{cause}, the slope of {model.design.names[k]} is {' instead of '.join(told_apart(now, was))}, "
         f"{fixed(shifts[k], 1)} standard errors away{fate}.{also}",
         terms,
         statistics | {"estimate": was, "estimate_otherwise": now, "shift": shifts[k]},
@@ -203,7 +203,7 @@ def _proposals(model: WorkingModel) -> Iterator[Proposal]:
         changed = formula.with_terms(term if term[0] in labels else (term[0].inside("diff"),) for term in terms)
         text = "Model the changes from one period to the next; the slopes then describe short-run effects."
         changes = {"formula": str(changed.with_response(formula.response.inside("diff")))}
-        yield from [Proposal("differences", text, changes)] * model.assumes(Assumption.NORMAL_ERRORS)
+        yield from [Proposal("differences", text, changes, last_resort=True)] * model.assumes(Assumption.NORMAL_ERRORS)
 
 
 CHECK = Check(

@@ -22,6 +22,12 @@ def number(value: float, digits: int = 3) -> str:
     return text.replace("-", "−")
 
 
+def told_apart(first: float, second: float) -> tuple[str, str]:
+    """Two numbers, with as many digits as it takes to differ."""
+    digits = next((digits for digits in range(3, 9) if number(first, digits) != number(second, digits)), 3)
+    return number(first, digits), number(second, digits)
+
+
 def fixed(value: float, decimals: int = 2) -> str:
     if not math.isfinite(value) or abs(value) >= 1e9:
         return number(value)
