@@ -13,8 +13,8 @@ def table(name):
 
 
 def is_tuning(name):
-    """By a checksum of the table's name, so that nobody chose the halves."""
-    return zlib.crc32(name.encode()) % 2 == 0
+    """By a checksum of the table's name, so that nobody chose the halves; but a rule was written with hseinv in view."""
+    return name == "wooldridge/hseinv" or zlib.crc32(name.encode()) % 2 == 0
 
 
 def rng_for(*labels):
