@@ -22,8 +22,9 @@ CHOICES = {
     "direction": ("both", "forward", "backward"),
     "missing": ("drop", "impute"),
     "repeated_rows": ("keep", "drop"),
+    "purpose": ("explain", "predict"),
 }
-COLUMN_LISTS = ("predictors", "exclude", "categorical", "numeric")
+COLUMN_LISTS = ("predictors", "exclude", "categorical", "numeric", "auxiliary")
 COLUMN_ROLES = (
     "weights",
     "frequencies",
@@ -47,7 +48,7 @@ FAMILY_OPTIONS = (
     "exposure",
     "class_weight",
 )
-_NAME_LISTS = (*COLUMN_LISTS, "checks", "levels", "nonproportional")
+_NAME_LISTS = (*COLUMN_LISTS, "focus", "checks", "levels", "nonproportional")
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,9 @@ class Spec:
     exclude: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
+    focus: tuple[str, ...] = ()
+    """The predictors whose effects are the question."""
+    purpose: str | None = None
     family: str | None = None
     event: object = None
     reference: object = None
@@ -84,6 +88,8 @@ class Spec:
     """By default what the design calls for."""
     estimator: str = "ml"
     missing: str = "drop"
+    auxiliary: tuple[str, ...] = ()
+    """Columns that only help to impute."""
     repeated_rows: str = "keep"
     drop_rows: tuple[Any, ...] = ()
     drop_positions: tuple[int, ...] = ()
@@ -91,6 +97,8 @@ class Spec:
     direction: str = "both"
     selected: bool = False
     """Whether the formula came from an earlier selection on these data."""
+    mended: bool = False
+    """Whether the formula or the family came from mending on these data."""
     class_weight: Any = None
     """'balanced', or a weight for each class's label, as a scikit-learn model was given."""
     row_labels: bool = False
@@ -119,7 +127,7 @@ class Spec:
                     raise DiagnosticsError(f"`{name}` takes the name of one column, not a {type(value).__name__}.")
                 value = str(value)
             if name in CHOICES and value not in CHOICES[name]:
-                raise unknown(f"{name} method", value, CHOICES[name])
+                raise unknown(name if name == "purpose" else f"{name} method", value, CHOICES[name])
             if name == "class_weight" and value != "balanced":
                 if not isinstance(value, Mapping) or not all(
                     isinstance(w, Real) and float(w) > 0 for w in value.values()
@@ -133,7 +141,18 @@ class Spec:
             if name == "seed" and not (hasattr(value, "__index__") and 0 <= value < 2**32):
                 raise DiagnosticsError(f"`seed` must be a whole number from 0 to 2³² − 1, not {value!r}.")
             given[name] = value
+        if given.get("focus") and given.get("purpose") == "predict":
+            raise DiagnosticsError("A `focus` is an effect to explain, so it does not go with purpose='predict'.")
         return cls(**given)
+
+    @property
+    def explains(self) -> bool:
+        """Whether only the effects matter. With no purpose, predictions matter too."""
+        return bool(self.focus) or self.purpose == "explain"
+
+    @property
+    def predicts(self) -> bool:
+        return self.purpose == "predict"
 
     @property
     def roles(self) -> dict[str, str]:

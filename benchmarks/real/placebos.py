@@ -79,7 +79,7 @@ def designs():
         yield from ((f"series, spells of {spell}", to_a_series, (*each, spell)) for each in SERIES)
 
 
-def run(design, give, arguments, replicates, with_peers=False):
+def run(design, give, arguments, replicates, with_peers=False, with_mending=False):
     found, checks = [], ["standard_errors", "trend"]
     for replicate in range(replicates):
         frame, formula, keywords = give(rng_for(design, arguments, replicate), *arguments)
@@ -88,9 +88,17 @@ def run(design, give, arguments, replicates, with_peers=False):
         is_believed = np.isfinite(p) and not any("placebo" in finding.terms for finding in result.alarms)
         others = {"classical": "classical", "always HC3": "HC3"} | ({"CR1": "CR1"} if "cluster" in keywords else {})
         row = {"believed": is_believed, "diagnostics": p < 0.05 if is_believed else np.nan}
+        if with_mending and frame["placebo"].nunique() > 1:
+            final = result.refit(focus="placebo", checks=None).mend()
+            row["mended, no alarm"] = not final.alarms and np.isfinite(final.focus["p_value"].iloc[-1])
+            row["mended"] = final.focus["p_value"].iloc[-1] < 0.05 if row["mended, no alarm"] else np.nan
         for tool, covariance in others.items():
             row[tool] = result.refit(covariance=covariance, checks=[]).coefficients.at["placebo", "p_value"] < 0.05
-        for tool, verdicts in PEERS.items() if with_peers and result.family in ("linear", "logistic") else ():
+        for tool, verdicts in (
+            PEERS.items()
+            if with_peers and frame["placebo"].nunique() > 1 and result.family in ("linear", "logistic")
+            else ()
+        ):
             row[f"{tool}, believed"] = not alarms_of(verdicts, result, keywords)
             row[tool] = row["classical"] if row[f"{tool}, believed"] else np.nan
         found.append(row)
@@ -103,9 +111,10 @@ def run(design, give, arguments, replicates, with_peers=False):
 @click.option("--only", default="", help="Part of a design's name.")
 @click.option("--by-table", is_flag=True)
 @click.option("--peers/--no-peers", "with_peers", default=True)
-def main(tuning, replicates, only, by_table, with_peers):
+@click.option("--mending/--no-mending", "with_mending", default=True)
+def main(tuning, replicates, only, by_table, with_peers, with_mending):
     chosen = [each for each in designs() if is_tuning(each[2][0]) == tuning and only in each[0]]
-    found = pd.concat(Parallel(-1)(delayed(run)(*each, replicates, with_peers) for each in chosen))
+    found = pd.concat(Parallel(-1)(delayed(run)(*each, replicates, with_peers, with_mending) for each in chosen))
     shares = found.groupby(["design", "table"][: 1 + by_table]).mean(numeric_only=True)
     click.echo(markdown(shares.reset_index()))
 

@@ -64,24 +64,29 @@ MODELS = [
 ]
 
 
-def population(name, family, formula):
-    """Its complete rows, its slopes, and whether it is well behaved: without an alarm when taken whole."""
+def complete_rows(name, family, formula):
     frame = table(name)[formula.replace("~", "+").replace(" ", "").split("+")].dropna().reset_index(drop=True)
     if family == "logistic":
         # The peers need 0 and 1.
         frame.isetitem(0, pd.factorize(frame.iloc[:, 0], sort=True)[0])
+    return frame
+
+
+def population(name, family, formula):
+    """Its complete rows, its slopes, and whether it is well behaved: without an alarm when taken whole."""
+    frame = complete_rows(name, family, formula)
     whole = diagnostics.diagnose(frame, formula, family=family)
     # A curve that only the whole table's narrow intervals make harmful does not count against its samples.
     faults = (each.statistics.get("displacement", np.inf) > np.sqrt(len(frame) / max(SIZES)) for each in whole.alarms)
     return frame, whole.coefficients["estimate"][~whole.regression.is_intercept], not any(faults)
 
 
-def samples(frame, family, formula, rows, replicates):
+def samples(frame, family, formula, rows, replicates, **keywords):
     """Each sample that can be fitted, with its result."""
     for replicate in range(replicates):
         sample = frame.iloc[rng_for(formula, family, rows, replicate).choice(len(frame), rows, replace=False)]
         try:
-            yield sample, diagnostics.diagnose(sample, formula, family=family)
+            yield sample, diagnostics.diagnose(sample, formula, family=family, **keywords)
         except diagnostics.DiagnosticsError:
             continue
 
@@ -106,23 +111,26 @@ def run(name, family, formula, replicates, with_peers):
                 for tool, verdicts in PEERS.items() if family in ("linear", "logistic") else ():
                     with warnings.catch_warnings(action="ignore"):
                         tools[tool] = not any(verdicts(sample, formula, family, {}).values()), own
+            is_small = any(finding.id in ("sample_size", "separation") for finding in result.alarms)
             found += [
-                (tool, f"{name}: {formula} ({family})", rows, is_sound, term, is_quiet, covered)
+                (tool, f"{name}: {formula} ({family})", rows, is_sound, is_small, term, is_quiet, covered)
                 for tool, (is_quiet, each) in tools.items()
                 for term, covered in each.items()
             ]
-    return pd.DataFrame(found, columns=["tool", "model", "rows", "sound", "term", "quiet", "covered"])
+    return pd.DataFrame(found, columns=["tool", "model", "rows", "sound", "small", "term", "quiet", "covered"])
 
 
 def summary(found):
     quiet, shares = found[found["quiet"]], found.groupby(["model", "rows", "sound"], as_index=False)["quiet"].mean()
     each = quiet.groupby(["model", "rows", "term"])["covered"].agg(["mean", "count"])
+    ample = found[found["sound"] & ~found["small"]]
     return pd.Series(
         {
             "Coverage where there is no alarm": quiet["covered"].mean(),
             "Coefficients covered under 85%": (each.loc[each["count"] >= FEWEST_SAMPLES, "mean"] < 0.85).mean(),
             "Samples with no alarm": shares["quiet"].mean(),
             "The same, of well-behaved populations": shares.loc[shares["sound"], "quiet"].mean(),
+            "The same, unless too small or separated": ample.groupby(["model", "rows"])["quiet"].mean().mean(),
         }
     )
 

@@ -13,7 +13,7 @@ def table(name):
 
 
 def is_tuning(name):
-    """By a checksum of the table's name, so that nobody chose the halves; but a rule was written with hseinv in view."""
+    """By a checksum of the table's name, so that nobody chose the halves. A rule was written with hseinv in view."""
     return name == "wooldridge/hseinv" or zlib.crc32(name.encode()) % 2 == 0
 
 

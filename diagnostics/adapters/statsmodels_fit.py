@@ -48,7 +48,7 @@ def split_keywords(spec: Spec) -> tuple[Spec, dict[str, Any]]:
         raise DiagnosticsError(
             f"A fitted model is diagnosed as it is, so {listing(f'`{n}`' for n in fixed)} cannot be given."
         )
-    kept = ("cluster", "order", "checks", "seed", "row_labels")
+    kept = ("cluster", "order", "checks", "seed", "row_labels", "focus", "purpose")
     plain = Spec.of(**{name: value for name, value in spec.keywords().items() if name in kept})
     return plain, {name: value for name, value in spec.keywords().items() if name not in plain.keywords()}
 

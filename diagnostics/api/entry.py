@@ -30,6 +30,8 @@ def diagnose(
     predictors: Names = None,
     exclude: Names = None,
     categorical: Names = None,
+    focus: Names = None,
+    purpose: str | None = None,
     family: str | None = None,
     event: object = None,
     weights: str | None = None,
@@ -45,7 +47,8 @@ def diagnose(
     """Fits a regression and checks its assumptions.
 
     `data` is a path, a frame, an array or a fitted model. Say what is modelled with `formula`, or with `target`,
-    which every usable column then predicts. `weights` are precision weights.
+    which every usable column then predicts. `focus` names the predictors whose effects are the question, and
+    `purpose` is 'explain' or 'predict'; faults that do not bear on those are notes. `weights` are precision weights.
 
     `more` takes other facts about the rows (`frequencies`, `trials`, `exposure`, `offset`) and the classes (`levels`,
     `reference`), the method of estimation (`covariance`, `estimator`, `missing`, `select`, `drop_rows` and others),
@@ -65,6 +68,8 @@ def diagnose(
         predictors=predictors,
         exclude=exclude,
         categorical=categorical,
+        focus=focus,
+        purpose=purpose,
         family=family,
         event=event,
         weights=weights,

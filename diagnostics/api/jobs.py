@@ -19,6 +19,7 @@ class Job:
     looks: dict[str, Any]
     validation: dict[str, Any]
     template: str | None
+    mend: bool = False
 
     @classmethod
     def of(cls, data: Any, options: dict[str, Any]) -> "Job":
@@ -31,15 +32,16 @@ class Job:
                 validation["threshold"] = float(validation["threshold"])
             except ValueError:
                 raise DiagnosticsError(f"`threshold` is a risk or 'youden', not {validation['threshold']!r}.") from None
-        template = given.pop("template", None)
-        return cls(data, given, looks, validation, template)
+        template, mend = given.pop("template", None), given.pop("mend", False)
+        return cls(data, given, looks, validation, template, mend)
 
     @property
     def inputs(self) -> list[str | None]:
         return [path for path in (self.data, self.validation.get("test")) if isinstance(path, str)]
 
     def result(self) -> Result:
-        return diagnose(self.data, **self.keywords)
+        result = diagnose(self.data, **self.keywords)
+        return result.mend() if self.mend else result
 
     def document(self, result: Result) -> Document:
         from diagnostics.output.report.sections import compose

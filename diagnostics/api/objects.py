@@ -4,23 +4,27 @@ Figures and reports are imported on first use, since Matplotlib takes a while to
 """
 
 import os
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from diagnostics.api.tables import Table
 from diagnostics.errors import DiagnosticsError
-from diagnostics.results import headlines
+from diagnostics.results import answer, headlines, journal
 from diagnostics.results.analysis import Analysis
 from diagnostics.results.comparison import ComparedModels, on_shared_rows
 from diagnostics.results.finding import CheckResult
 from diagnostics.results.json import result_dict
-from diagnostics.text.display import Displayed
+from diagnostics.text.display import Displayed, Text
+from diagnostics.text.plain import rounded
 from diagnostics.text.terminal import wrapped
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
 
 
 class Finding(CheckResult["Result"]):
@@ -44,9 +48,32 @@ class Result(Analysis[Finding], Displayed):
 
         return on_axes(partial(effect_plot, self.regression, predictor, True), ax)
 
-    def to_dict(self) -> dict[str, Any]:
-        """The result as plain data that is strict JSON."""
-        return result_dict(self)
+    def plot(self) -> "Figure":
+        """The main diagnostic plots on one new pyplot figure, each with its verdict."""
+        from diagnostics.output.figures.overview import together
+
+        return together(self)
+
+    def table(self, labels: Mapping[str, str] | None = None, everything: bool = False) -> Table:
+        """A journal's table. `labels` renames predictors; `everything` shows those beside the focus too."""
+        model = self.regression
+        return Table.of(journal.model_cells(model, labels or {}, everything), [model.sample.table.path])
+
+    def summary(self) -> Text:
+        """The answer, the estimates and the alarms, without the checks that found nothing."""
+        model, alarms = self.regression, [f"{each.status.upper()} {each.title}: {each.summary}" for each in self.alarms]
+        estimates = self.table().blocks() if model.focus else [self.coefficients]
+        steps = [answer.steps_shown(model)] if model.repairs else []
+        fragile = answer.fragility_sentences(model, self.fragility) if model.focus else ()
+        return Text.of(
+            [*headlines.opening(self), *steps, *estimates, *alarms, headlines.overall_verdict(self), *fragile]
+        )
+
+    def to_dict(self, digits: int | None = None) -> dict[str, Any]:
+        """The result as plain data that is strict JSON. `digits` rounds it, for snapshot tests."""
+        if digits is not None and digits not in range(1, 18):
+            raise DiagnosticsError(f"`digits` is a whole number from 1 to 17, not {digits!r}.")
+        return result_dict(self) if digits is None else rounded(result_dict(self), int(digits))
 
     def report(
         self,
@@ -72,18 +99,24 @@ class Result(Analysis[Finding], Displayed):
         ]
         index = pd.Index([finding.status.upper() for finding in self.checks.values()], name="verdict")
         return [
-            " ".join(headlines.opening(self.regression)),
+            " ".join(headlines.opening(self)),
             pd.DataFrame(rows, index, ["check", "finding"]),
             headlines.closing(self),
         ]
 
     def __repr__(self) -> str:
-        opening = "\n".join(map(wrapped, headlines.opening(self.regression)))
+        opening = "\n".join(map(wrapped, headlines.opening(self)))
         return "\n\n".join([opening, "\n".join(map(repr, self.checks.values())), wrapped(headlines.closing(self))])
 
 
 class Comparison(ComparedModels):
     """What `compare` returns."""
+
+    @property
+    def coefficients(self) -> Table:
+        """Side by side, for a journal."""
+        models = {name: result.regression for name, result in self.results.items()}
+        return Table.of(journal.side_by_side(models), [model.sample.table.path for model in models.values()])
 
     def report(
         self,

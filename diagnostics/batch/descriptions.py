@@ -17,20 +17,20 @@ from diagnostics.text.wording import quoted
 
 FORMAT = 1
 SUFFIXES = (".yml", ".yaml")
-_OWN = ("format", "data", "example", "by", "template")
+_OWN = ("format", "data", "example", "by", "template", "mend")
 KEYS = (*_OWN, *(field.name for field in fields(Spec)), *READ_KEYWORDS, *LOOKS, *VALIDATION)
 # The rest stay text, so that `event: yes` and `na: 010` mean what they say.
 _TYPED: dict[str, Callable[[str], Any]] = {
     **dict.fromkeys(("format", "seed", "folds", "header", "drop_positions"), int),
     **dict.fromkeys(("theta", "test_size", "costs"), float),
     **dict.fromkeys(
-        ("challengers", "dayfirst", "selected", "row_labels"),
+        ("challengers", "dayfirst", "selected", "row_labels", "mend", "mended"),
         lambda text: {"true": True, "yes": True, "false": False, "no": False}[text.lower()],
     ),
 }
 _LISTS = (
     *("target", "predictors", "exclude", "categorical", "numeric", "checks", "levels", "nonproportional"),
-    *("drop_rows", "drop_positions", "names", "na", "skip_lines", "costs", "sections"),
+    *("drop_rows", "drop_positions", "names", "na", "skip_lines", "costs", "sections", "focus", "auxiliary"),
 )
 
 

@@ -46,4 +46,4 @@ def examine(subject: Subject, name: str) -> Verdict:
     if not check.needs(model):
         return skipped(f"This check does not apply to {check.otherwise.format(family=model.family.described)}.")
     summarise_together(model.design.axes)
-    return check.examine(subject)
+    return check.judged(subject)

@@ -101,6 +101,9 @@ class Verdict:
             replace(self, grade=Grade.ALLOWED_FOR, summary=f"{self.summary} {how}") if self.is_alarm and how else self
         )
 
+    def beside_the_point(self, why: str | None) -> "Verdict":
+        return replace(self, grade=Grade.BESIDE_THE_POINT, summary=f"{self.summary} {why}") if why else self
+
 
 def skipped(reason: str) -> Verdict:
     return Verdict(Grade.SKIPPED, reason)

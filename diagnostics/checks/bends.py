@@ -60,6 +60,10 @@ class Candidate:
     def columns(self) -> Array:
         return self.block(slice(None))
 
+    @property
+    def variables(self) -> set[str]:
+        return {name for term in self.terms for name in term.variables}
+
 
 @dataclass(frozen=True, eq=False)
 class Bend:
@@ -187,7 +191,8 @@ def find_bends(model: WorkingModel, fit: Fit, suspected: Collection[str] = ()) -
     candidates = curve_candidates(model)
     candidates += wiggle_candidates(fit, candidates) if fit.is_usable else []
     # For two classes, a curve in the linear predictor is a matter of the link, which goodness_of_fit tests.
-    if not model.assumes(Assumption.RISKS) and len(model.design.axes) > 1:
+    # With a focus, it would hide whose curve it is.
+    if not model.assumes(Assumption.RISKS) and len(model.design.axes) > 1 and not model.focus:
         candidates += fitted_candidate(fit, FITTED_PRICE)
     found: list[Bend] = []
     scan: tuple[Bend, ...] = ()

@@ -72,13 +72,10 @@ class Case:
         by_scale = self.adjusted.df_inference < self.fit.df_inference and self.adjusted.scale > 1
         return bool(self.needs_tolerance and (by_scale or (judged > own and np.isinf(self.fit.df_inference))))
 
-    def _group_in(self, fit: Fit) -> Group | None:
-        return find_group(fit, self.model.design.axes, self.model.dependence.blocks)
-
     @cached_property
     def first_group(self) -> Group | None:
         """Discordant rows under the model as it stands."""
-        return self._group_in(self.without_copies)
+        return find_group(self.without_copies, self.model)
 
     @cached_property
     def apparent(self) -> Bends:
@@ -98,7 +95,7 @@ class Case:
         if bends.found:
             curved = (bends.fit if bends is apparent else fit.on(bends.fit.x)).settled()
             curved = curved if curved.converged else fit
-            group = self._group_in(curved)
+            group = find_group(curved, self.model)
             rows = group.aside if group else _NO_ROWS
             if len(rows) or bends is not apparent:
                 bends = find_bends(model, fit.without(rows), [bend.candidate.name for bend in bends.found])
@@ -149,4 +146,4 @@ class Case:
             return group
         if self.spread.by_row is None or self.spread.found[0].p >= ALARM_P:
             return group
-        return self._group_in(self.mean.curved.reweighted(self.spread.by_row**-2))
+        return find_group(self.mean.curved.reweighted(self.spread.by_row**-2), self.model)

@@ -1,12 +1,14 @@
 """What a check declares about itself."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 from diagnostics.checks.base import Verdict, skipped
 from diagnostics.checks.case import Case
+from diagnostics.checks.grading import Grade
 from diagnostics.checks.parts import combined
+from diagnostics.checks.purpose import Bearing, Never, always
 from diagnostics.families.base import Assumption
 from diagnostics.model.core import Model
 
@@ -42,6 +44,18 @@ class Check:
     """Whether a remedy for another fault can clear or raise its alarm, and is judged by that."""
     takes_steps: bool = False
     """Whether mending the formula can uncover the next fault of its kind."""
+    to_explain: Bearing = always
+    """When its alarm bears on the effects, if only those are the purpose."""
+    to_predict: Bearing = always
+
+    def judged(self, subject: Subject) -> Verdict:
+        verdict, spec = self.examine(subject), subject.model.spec
+        bearing = self.to_explain if spec.explains else self.to_predict if spec.predicts else always
+        if verdict.is_alarm:
+            return verdict.beside_the_point(bearing(subject.model, verdict))
+        # Doubt about a fault that could not matter leaves nothing open.
+        is_idle = verdict.undecided and isinstance(bearing, Never)
+        return replace(verdict, grade=Grade.REMARK, has_doubts=False) if is_idle else verdict
 
 
 def assuming(assumption: Assumption) -> Callable[[Model], bool]:

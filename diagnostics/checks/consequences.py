@@ -47,7 +47,9 @@ class ErrorComparison:
         if not np.any(ratios > 0):
             return Clause(f"{kind} standard errors cannot be computed", {})
         distance = np.abs(np.log(np.where(ratios > 0, ratios, 1)))
-        if model.design.intercept and distance[1:].max(initial=0) > 0.1:
+        if model.focus and np.any(ratios[model.in_question] > 0):
+            distance[~model.in_question] = -1
+        elif model.design.intercept and distance[1:].max(initial=0) > 0.1:
             distance[0] = 0
         worst = int(distance.argmax())
         ratio = ratios[worst]
@@ -87,7 +89,7 @@ def shown(model: WorkingModel) -> Array:
 def changed_significance(model: WorkingModel, before: Array, after: Array) -> Clause:
     """About the coefficient whose significance changes most, or nothing."""
     changed = ((before < SIGNIFICANT) != (after < SIGNIFICANT)) & np.isfinite(before + after)
-    changed[0] &= not model.design.intercept
+    changed &= model.in_question
     if not changed.any():
         return Clause("", {})
     column = int(np.where(changed, np.abs(before - after), -1).argmax())

@@ -14,6 +14,7 @@ from diagnostics.checks.base import Proposal, Verdict, adjusted_for
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, of_residuals
 from diagnostics.checks.grading import Grade, Limits, grade
+from diagnostics.checks.purpose import Never
 from diagnostics.checks.transforms import outcome_transforms
 from diagnostics.data.weights import at, times, total
 from diagnostics.design.formula import parse
@@ -185,8 +186,8 @@ def _proposals(case: Case, ends: Range) -> Iterator[Proposal]:
         )
     elif y.min() > 0:
         text = f"Fit a gamma model, which keeps {response.name} in its own units; {ratios}."
+        yield from outcome_transforms(case, powers=(0.0, 1.0))
         yield Proposal("gamma model", text, {"family": "gamma", **errors})
-        yield from outcome_transforms(case)
     if y.min() == 0 and np.isinf(ends.ceiling):
         text = f"Fit a quasi-Poisson model with robust errors, which takes zeros and amounts alike; {ratios}."
         yield Proposal("quasi-Poisson model", text, {"family": "quasi_poisson", **errors})
@@ -197,4 +198,5 @@ CHECK = Check(
     of_residuals(examine),
     lambda model: model.family.takes_numbers,
     methods="the choice of family by the share of outcomes that the model expects beyond the outcome's range",
+    to_explain=Never("The slope still gives {effect} as an average difference."),
 )

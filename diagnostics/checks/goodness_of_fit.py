@@ -13,6 +13,7 @@ from diagnostics.checks.bends import curve_candidates, fitted_candidate, interac
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.grading import ALARM_P, Grade, Limits, grade, rules_out
+from diagnostics.checks.purpose import Never
 from diagnostics.checks.reshaping import reshaped
 from diagnostics.data.weights import times, total
 from diagnostics.design.axes import cuts_below
@@ -198,4 +199,5 @@ CHECK = Check(
     captions={"risk_groups": "Observed and expected events in the Hosmer-Lemeshow groups."},
     tests={"hosmer_lemeshow": "Hosmer-Lemeshow", "link_test": "link test z"},
     takes_steps=True,
+    to_explain=Never("That concerns the fitted risks; linearity judges what a curve does to {effect}."),
 )

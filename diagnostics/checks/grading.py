@@ -19,6 +19,7 @@ class Grade(Enum):
     SEVERE = "fail", "a fault that makes the estimates untrustworthy"
     HARMFUL = "warn", "a fault large enough to mislead"
     ALLOWED_FOR = "note", "a fault that the method of estimation is proof against"
+    BESIDE_THE_POINT = "note", "a fault that does not bear on the focus or the purpose"
     SLIGHT = "note", "a departure too small to matter"
     REMARK = "note", "something to know that is no fault"
     UNCERTAIN = "note", "a departure that would matter, on weak evidence"

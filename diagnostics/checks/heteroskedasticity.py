@@ -12,6 +12,7 @@ from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.consequences import ErrorComparison, both_errors
 from diagnostics.checks.grading import ALARM_P, Grade, Limits, grade, rules_out, short_of_alarm
+from diagnostics.checks.purpose import through_errors
 from diagnostics.checks.transforms import outcome_transforms
 from diagnostics.data.weights import Weights, at, times
 from diagnostics.families.base import Assumption
@@ -174,4 +175,5 @@ CHECK = Check(
         "robust_errors": "Classical and robust standard errors.",
     },
     tests={"breusch_pagan": "Breusch-Pagan", "white": "White"},
+    to_explain=through_errors,
 )

@@ -21,7 +21,7 @@ from diagnostics.checks.grading import (
     Limits,
     grade,
 )
-from diagnostics.checks.outliers import that_matter
+from diagnostics.checks.purpose import through_errors
 from diagnostics.checks.related import (
     LIMITS,
     UNKNOWABLE,
@@ -34,7 +34,7 @@ from diagnostics.checks.related import (
 from diagnostics.design.undeclared import Suspect, suspects
 from diagnostics.fitting.faults import Fault
 from diagnostics.inference.covariance import CR1, HC3, Classical, NeweyWest
-from diagnostics.model.core import WorkingModel
+from diagnostics.model.core import Model, WorkingModel
 from diagnostics.text.wording import count, p_is, percent
 
 COPIES_LIMITS = Limits(warn=1.1, fail=2.0, note=0.0)
@@ -89,7 +89,7 @@ def _undeclared(case: Case) -> Verdict | None:
 def _widening(model: WorkingModel, suspect: Suspect) -> float:
     sandwich = NeweyWest() if suspect.dependence.cluster is None else CR1()
     related, apart = (ErrorComparison(model, each, suspect.dependence).ratios for each in (sandwich, HC3()))
-    ratios = (related / np.fmax(apart, 1))[that_matter(model.fit, model.design.axes) > 0]
+    ratios = (related / np.fmax(apart, 1))[model.in_question]
     return float(np.fmax.reduce(ratios, initial=0))
 
 
@@ -149,6 +149,11 @@ def _repeated(case: Case) -> Verdict:
     return Verdict(Grade.SKIPPED, UNKNOWABLE, statistics=statistics)
 
 
+def _if_validation_is_misled(model: Model, verdict: Verdict) -> str | None:
+    is_declared = model.dependence.blocks is not None and "undeclared" not in verdict.statistics
+    return "That does not harm predictions, and validation keeps related rows together." if is_declared else None
+
+
 CHECK = Check(
     "Independence",
     of_residuals(examine),
@@ -157,4 +162,6 @@ CHECK = Check(
     tests={"durbin_watson": "Durbin-Watson", "breusch_godfrey": "Breusch-Godfrey"},
     measures={"design_effect": "design effect"},
     follows_the_fit=False,
+    to_explain=through_errors,
+    to_predict=_if_validation_is_misled,
 )

@@ -20,12 +20,12 @@ from diagnostics.checks.outliers import (
     Group,
     shifts_from,
     slopes_only,
-    that_matter,
 )
 from diagnostics.checks.reshaping import reshaped
-from diagnostics.checks.transforms import outcome_transforms
+from diagnostics.checks.transforms import outcome_transforms, predictor_logarithms
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
+from diagnostics.model.core import Model
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
 from diagnostics.text.wording import agree, capitalised, count, fixed, p_is, rows_named, told_apart
@@ -33,15 +33,14 @@ from diagnostics.text.wording import agree, capitalised, count, fixed, p_is, row
 # A row with this leverage all but fixes a slope by itself, and no other row can contradict it.
 DECISIVE_LEVERAGE = 0.99
 LISTED_ROWS = 10
+PREDICTION_SHIFT = 0.15
 # statsmodels' robust fits take seconds for each million cells.
 LARGEST_ROBUST_FIT = 2_000_000
 
 
 def _in_errors(case: Case) -> Array:
     """What a shift in classical errors is multiplied by; 0 where it does not count."""
-    return np.nan_to_num(shown(case.model) / design_inflation(case.model)) * that_matter(
-        case.fit, case.model.design.axes
-    )
+    return np.nan_to_num(shown(case.model) / design_inflation(case.model)) * case.model.in_question
 
 
 def largest_moves(case: Case) -> Array:
@@ -97,13 +96,20 @@ def _by_a_group(case: Case, group: Group) -> Verdict | None:
         level,
         moved.text + _other_explanation(case, group),
         tuple(dict.fromkeys(model.design.term_of(int(c)) for c in columns if shifts[c] > HARMFUL_SHIFT)),
-        moved.statistics,
+        {**moved.statistics, "prediction_shift": _prediction_shift(fit, rest)},
         proposals=partial(_proposals, case, group.rows),
         size=float(shifts.max()),
     )
     remaining = slopes_only(fit, model.estimates.estimate - rest.coefficients)
     agrees = rest.is_exact or not np.any(remaining > 1.5 * HARMFUL_SHIFT * rest.std_errors)
     return alarm.allowed_for(model.allowance(Fault.OUTLIERS) if agrees else None)
+
+
+def _prediction_shift(fit: Fit, rest: Fit) -> float:
+    """How far the rows move the other rows' predictions, as a curve is sized; or widen their intervals."""
+    gap = rest.whiten(np.where(rest.active, fit.eta - rest.eta, 0))
+    scale = max(rest.scale, fit.scale * 1e-12)
+    return max(rest.size_of(float(gap @ gap), scale), float(np.log(fit.scale / scale)) / 2)
 
 
 def _other_explanation(case: Case, group: Group) -> str:
@@ -222,7 +228,7 @@ def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposa
     labels = model.sample.labels(rows)
     check = f"Check {rows_named(labels)} against the source. If {agree(rows, 'it is', 'they are')}"
     # A scale or a curve that the other rows ask for comes before dropping any.
-    shapes = list(outcome_transforms(case))
+    shapes = [*outcome_transforms(case), *predictor_logarithms(case, rows)]
     if named_group(case) is not case.group:
         shapes += islice(reshaped(model, case.fit, [bend.candidate for bend in case.mean.bends.found]), 1)
     yield from (replace(each, text=f"{check} right, {each.text[0].lower()}{each.text[1:]}") for each in shapes)
@@ -245,6 +251,14 @@ def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposa
         yield Proposal("least absolute deviations", text, {"estimator": "lad"}, bool(shapes))
 
 
+def _if_predictions_move(model: Model, verdict: Verdict) -> str | None:
+    return (
+        None
+        if verdict.statistics.get("prediction_shift", np.inf) >= PREDICTION_SHIFT
+        else "The predictions for the other rows hardly move."
+    )
+
+
 CHECK = Check(
     "Influential rows",
     of_residuals(examine),
@@ -258,4 +272,5 @@ CHECK = Check(
         "max_leverage": "largest leverage",
         "max_studentised_residual": "largest studentised residual",
     },
+    to_predict=_if_predictions_move,
 )

@@ -14,6 +14,7 @@ from diagnostics.checks.check import Check, of_residuals
 from diagnostics.checks.confounding import Displaced, displaced_by_a_curve
 from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade, rules_out, short_of_alarm
 from diagnostics.checks.outliers import SHIFT_LIMITS, SMALL_GROUP
+from diagnostics.checks.purpose import the_effect
 from diagnostics.checks.reshaping import reshaped
 from diagnostics.checks.transforms import outcome_transforms
 from diagnostics.fitting.estimates import Test
@@ -76,10 +77,13 @@ def examine(case: Case) -> Verdict:
     powers = reset(case.fit)
     tidwell = cache(partial(box_tidwell, model))
     harmful = [b for b in bends.found if b.size >= LIMITS.warn and b.shift >= case.fit.family.least_shift]
+    own = [bend for bend in harmful if bend.candidate.variables & {*model.focus} or not model.focus]
+    displaced = None if own else displaced_by_a_curve(case)
+    harmful = [displaced.bend] if displaced else own or harmful
     strongest = max(harmful or bends.found, key=lambda bend: bend.size, default=bends.runner_up)
-    if displaced := None if harmful else displaced_by_a_curve(case):
-        strongest, harmful = displaced.bend, [displaced.bend]
     verdict = _by_what_it_moves(case, displaced) if displaced else _graded(case, harmful, strongest)
+    if harmful and not own and not displaced:
+        verdict = verdict.beside_the_point(f"Allowing for that hardly moves {the_effect(model)}.")
     return replace(
         verdict,
         terms=tuple(dict.fromkeys(term.name for bend in harmful for term in bend.candidate.terms)),
@@ -119,7 +123,7 @@ def _by_what_it_moves(case: Case, found: Displaced) -> Verdict:
     name = case.model.design.names[found.column]
     allowing = "It is slight in itself, but allowing" if found.bend.size < LIMITS.warn else "Allowing"
     return Verdict(
-        grade(found.shift, SHIFT_LIMITS, severity=severity),
+        grade(found.shift, SHIFT_LIMITS._replace(warn=0), severity=severity),
         f"The model misses {found.bend.described} ({p_is(_evidence(found.bend))}). {allowing} "
         f"for it moves the coefficient of {name} by {fixed(found.shift, 1)} standard errors, from "
         f"{' to '.join(told_apart(found.before, found.after))}.",
@@ -158,6 +162,7 @@ def _graded(case: Case, harmful: list[Bend], strongest: Bend | None) -> Verdict:
         bend.candidate.name
         for bend in bends.scan
         if (0 < bend.candidate.knots < MANY_KNOTS or len(bends.scan) == 1)
+        and (bend.candidate.variables & {*case.model.focus} or not case.model.focus)
         and not rules_out(bend.test.chi2, bend.test.df, HARMFUL_SIZE**2 * case.information)
     ]
     # A curve that was found, and is not among the harmful ones, is slight whatever its size on the link scale.

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from diagnostics.checks.base import Proposal, Verdict, ridge, skipped
 from diagnostics.checks.check import Check, Subject
 from diagnostics.checks.grading import Grade, Limits, grade
+from diagnostics.checks.purpose import NOT_PREDICTION, the_effect, through_terms
 from diagnostics.design.encoding import Term
 from diagnostics.fitting.faults import Fault
 from diagnostics.model.core import Model
@@ -247,6 +248,15 @@ def _proposals(found: Collinearity, lost: list[Term]) -> Iterator[Proposal]:
         yield ridge(model)
 
 
+def _if_it_hides_the_focus(model: Model, verdict: Verdict) -> str | None:
+    if not model.focus or any(
+        model.in_question[[column, *partners]].any() for column, partners in model.aliased.items()
+    ):
+        return None
+    wide = f"Keep them all: the interval for {the_effect(model)} is wide, and rightly so."
+    return through_terms(model, verdict) or wide
+
+
 CHECK = Check(
     "Multicollinearity",
     examine,
@@ -259,4 +269,6 @@ CHECK = Check(
     },
     measures={"max_vif": "largest generalised VIF", "condition_number": "largest scaled condition index"},
     follows_the_fit=False,
+    to_explain=_if_it_hides_the_focus,
+    to_predict=NOT_PREDICTION,
 )

@@ -16,11 +16,13 @@ from diagnostics.checks.base import (
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade
+from diagnostics.checks.purpose import the_effect
 from diagnostics.checks.shape import TAILS, Shape
 from diagnostics.checks.transforms import outcome_transforms
 from diagnostics.families.base import Assumption
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
+from diagnostics.model.core import Model
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.ordered import is_two_valued
 from diagnostics.text.wording import count, fixed, p_is, percent
@@ -86,7 +88,7 @@ def _graded(case: Case) -> Verdict:
     matters = (small and marked) or (shape.p < ALARM_P and df >= TINY_SAMPLE and _tails_are_off(shape))
     level = grade(matters, Limits(True, True), shape.p, ruled_out=df >= TOO_FEW_TO_TELL, severity=df < TINY_SAMPLE)
     if level.is_alarm:
-        if small:
+        if small and (df < TINY_SAMPLE or not case.model.spec.explains):
             summary = (
                 f"the residuals are {looks}, and {rows} are too few for that to average out: p-values and intervals "
                 f"may be off, and {missed.text}."
@@ -166,6 +168,10 @@ def _proposals(case: Case) -> Iterator[Proposal]:
     yield Proposal("bootstrap intervals", text, {"covariance": "bootstrap"})
 
 
+def _in_a_small_sample(model: Model, verdict: Verdict) -> str | None:
+    return None if verdict.grade is Grade.SEVERE else f"The interval for {the_effect(model)} can bear that."
+
+
 CHECK = Check(
     "Normal errors",
     of_residuals(examine),
@@ -174,4 +180,5 @@ CHECK = Check(
     captions={"prediction_interval_coverage": "How normal prediction intervals cover the rows."},
     tests={"shapiro_wilk": "Shapiro-Wilk W", "jarque_bera": "Jarque-Bera", "anderson_darling": "Anderson-Darling"},
     measures={"skewness": "skewness", "excess_kurtosis": "excess kurtosis"},
+    to_explain=_in_a_small_sample,
 )

@@ -11,10 +11,10 @@ from diagnostics.checks.grading import ALARM_P, NOTE_P, Limits
 from diagnostics.checks.shape import Shape
 from diagnostics.data.weights import Weights, at, times
 from diagnostics.design.axes import Axis
-from diagnostics.design.undeclared import MANY_GROUPS
 from diagnostics.families.base import Assumption
 from diagnostics.fitting.discordance import discordant_rows, largest_group
 from diagnostics.fitting.fit import Fit
+from diagnostics.model.core import WorkingModel
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.ordered import Ordered, is_two_valued, median
 
@@ -63,20 +63,13 @@ def slopes_only(fit: Fit, values: Array) -> Array:
     return values
 
 
-def that_matter(fit: Fit, axes: Sequence[Axis]) -> Array:
-    """1 for the coefficients that someone would read; 0 for the intercept, and for units' dummies."""
-    slopes = slopes_only(fit, np.isfinite(fit.coefficients) * 1.0)
-    counted = slopes.copy()
-    for axis in axes:
-        counted[axis.columns] *= axis.levels is None or axis.distinct < MANY_GROUPS
-    return counted if counted.any() else slopes
-
-
-def find_group(fit: Fit, axes: Sequence[Axis], blocks: Array | None = None) -> Group | None:
+def find_group(fit: Fit, model: WorkingModel) -> Group | None:
     """Rows that the others contradict; or, if those do no harm, rows that decide a coefficient all the same."""
     if not fit.is_usable or fit.df_resid < 4:
         return None
-    counted = that_matter(fit, axes)
+    # Columns that were added for curves count as other slopes do.
+    counted = np.r_[model.in_question, np.full(fit.x.shape[1] - len(model.in_question), not model.focus)] * 1.0
+    axes, blocks = model.design.axes, model.dependence.blocks
     group = _discordant(fit, axes, blocks, counted)
     if group and group.harmful:
         return group

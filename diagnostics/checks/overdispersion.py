@@ -12,6 +12,7 @@ from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.consequences import ErrorComparison
 from diagnostics.checks.grading import RULED_OUT_P, Grade, Limits, grade
+from diagnostics.checks.purpose import through_errors
 from diagnostics.data.weights import at, total
 from diagnostics.families.base import Assumption
 from diagnostics.families.counts import Counts
@@ -98,4 +99,5 @@ CHECK = Check(
     captions={"robust_errors": "Classical and robust standard errors."},
     tests={"pearson": "Pearson χ²"},
     measures={"dispersion": "Pearson dispersion"},
+    to_explain=through_errors,
 )

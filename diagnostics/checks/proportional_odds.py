@@ -11,6 +11,7 @@ from scipy import linalg
 from diagnostics.checks.base import Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.check import Check, Subject, assuming
 from diagnostics.checks.grading import Grade, Limits, grade, rules_out
+from diagnostics.checks.purpose import through_terms
 from diagnostics.data.weights import times
 from diagnostics.design.encoding import Term
 from diagnostics.families.base import Assumption
@@ -200,4 +201,5 @@ CHECK = Check(
     },
     tests={"brant": "Brant"},
     follows_the_fit=False,
+    to_explain=through_terms,
 )

@@ -24,7 +24,6 @@ from diagnostics.checks.grading import (
     Limits,
     grade,
 )
-from diagnostics.checks.outliers import that_matter
 from diagnostics.design.dependence import Dependence
 from diagnostics.families.base import Assumption
 from diagnostics.fitting.faults import Fault
@@ -121,7 +120,7 @@ def beyond_dummies(model: WorkingModel, groups: Array) -> tuple[float, float]:
     fit, by_groups = model.fit, Dependence(cluster=groups)
     clustered, apart = (each.of(fit.equations(), by_groups) for each in (Clustered(), HC2()))
     df = np.broadcast_to(clustered.df, len(apart.estimate))
-    if not (judged := (that_matter(fit, model.design.axes) > 0) & (df >= 1) & (apart.std_error > 0)).any():
+    if not (judged := model.in_question & (df >= 1) & (apart.std_error > 0)).any():
         return np.nan, np.nan
     ratios = (clustered.std_error / apart.std_error)[judged]
     chances = np.array(list(map(tails.chi2_p, ratios**2 * df[judged], df[judged])))

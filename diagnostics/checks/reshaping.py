@@ -9,7 +9,7 @@ import pandas as pd
 from diagnostics.checks.base import Proposal
 from diagnostics.checks.bends import MANY_KNOTS, NEGLIGIBLE, Candidate
 from diagnostics.design.axes import Axis
-from diagnostics.design.formula import Factor, Formula
+from diagnostics.design.formula import Factor, Formula, Product
 from diagnostics.design.splines import curved_columns
 from diagnostics.fitting.fit import Fit
 from diagnostics.model.core import WorkingModel
@@ -70,9 +70,21 @@ def _simplest_curve(fit: Fit, axis: Axis, base: Factor) -> Factor:
     return base.inside("rcs", len(axis.knots))
 
 
-def _rewritten(
-    model: WorkingModel, candidates: Sequence[Candidate], curve: Callable[[Axis, Factor], Factor]
-) -> Formula:
+def _products(model: WorkingModel, candidate: Candidate) -> list[Product]:
+    """The focus interacts with its partner's distance from the mean, so its coefficient stays the average effect."""
+    curved = {term for axis in model.design.axes if axis.levels is None for term in axis.terms}
+    factors = [term.factors[0].straight_part if term in curved else term.factors[0] for term in candidate.terms]
+    own = [bool({*factor.variables} & {*model.focus}) for factor in factors]
+    if sum(own) != 1:
+        return [tuple(factors)]
+    focus, partner = factors if own[0] else factors[::-1]
+    partner, axis = partner.straight_part, next(a for a in model.design.axes if candidate.terms[own[0]] in a.terms)
+    if axis.levels is None:
+        return [(focus, partner.inside("center"))]
+    return [(focus, partner.equal_to(level).inside("center")) for level in axis.levels[1:]]
+
+
+def rewritten(model: WorkingModel, candidates: Sequence[Candidate], curve: Callable[[Axis, Factor], Factor]) -> Formula:
     def new_form(axis: Axis, base: Factor) -> Factor:
         return base.inside("C") if axis.distinct <= FEW_VALUES and base.is_column else curve(axis, base)
 
@@ -84,7 +96,7 @@ def _rewritten(
                 (term.factors[0] for term in candidate.terms), new_form(candidate.axis, candidate.axis.factor)
             )
         elif candidate.terms:
-            terms.append(tuple(term.factors[0] for term in candidate.terms))
+            terms += _products(model, candidate)
 
     numbers = {axis.name for axis in model.design.axes if axis.levels is None}
 
@@ -105,11 +117,12 @@ def reshaped(model: WorkingModel, fit: Fit, candidates: Sequence[Candidate]) -> 
         lambda axis, base: _simplest_curve(fit, axis, base),
         lambda axis, base: base.inside("rcs", len(axis.knots)),
         lambda axis, base: base.inside("rcs", min(len(axis.knots) + 2, axis.distinct)),
-        lambda axis, base: base.inside("poly", max(2, chosen_degree(polynomial_path(fit, axis)))),
-        lambda axis, base: base.inside("rcs", min(MANY_KNOTS, axis.distinct)),
     ]
+    # One long spline can be read from its picture; several cannot.
+    if sum(candidate.axis is not None for candidate in candidates) == 1:
+        curves.append(lambda axis, base: base.inside("rcs", min(MANY_KNOTS, axis.distinct)))
     for rank, curve in enumerate(curves):
-        formula = _rewritten(model, candidates, curve)
+        formula = rewritten(model, candidates, curve)
         if formula != model.formula:
             yield formula_change(model.formula, formula, last_resort=rank > 0)
 

@@ -9,7 +9,9 @@ import pandas as pd
 from diagnostics.checks.base import FIRTH, Proposal, Verdict, ridge
 from diagnostics.checks.check import Check, Subject
 from diagnostics.checks.grading import Grade, Limits, grade
+from diagnostics.checks.purpose import the_effect
 from diagnostics.data.weights import times, total
+from diagnostics.families.base import Assumption
 from diagnostics.families.riley import RILEY_SHRINKAGE
 from diagnostics.fitting.faults import Fault
 from diagnostics.model.core import Model
@@ -92,10 +94,16 @@ def examine(subject: Subject) -> Verdict:
         effect = "the estimates are unstable"
         if shrinkage < RILEY_SHRINKAGE:
             effect = f"about {percent(1 - shrinkage)} of the apparent effects is expected to be noise"
-        summary = f"Only {have}: {effect}. Riley's criteria for a prediction model ask for {count(needed, 'row')}."
+        asks = f" Riley's criteria for a prediction model ask for {count(needed, 'row')}."
+        summary = f"Only {have}: {effect}.{asks * (not model.spec.explains)}"
         return verdict(level, summary).allowed_for(model.allowance(Fault.SMALL_SAMPLE))
+    if model.spec.predicts and needed > n:
+        summary = (
+            f"There are {have}, but Riley's criteria for a prediction model ask for {count(needed, 'row')}, not {n:,}."
+        )
+        return verdict(Grade.HARMFUL, summary).allowed_for(model.allowance(Fault.SMALL_SAMPLE))
     remarks = []
-    if needed > n:
+    if needed > n and not model.spec.explains:
         remarks.append(f"Riley's criteria for a prediction model ask for {count(needed, 'row')}, not {n:,}")
     if sparse:
         levels = [f"{term} = {quoted(level)}" for term, level, *_ in sparse]
@@ -109,14 +117,20 @@ def examine(subject: Subject) -> Verdict:
         link = "; but " if each >= AMPLE_PER_PARAMETER else "; and "
         summary = f"There are {have}, {enough}{link if remarks else ''}{'; and '.join(remarks)}."
         return verdict(Grade.REMARK, summary, tuple(dict.fromkeys(term for term, *_ in sparse)))
-    if unit == "events" and not model.outcome.has_event:
-        return verdict(level, f"There are {have}, enough to estimate the rates.")
+    if model.spec.explains or (unit == "events" and not model.outcome.has_event):
+        return verdict(level, f"There are {have}, enough to estimate the effects.")
     return verdict(level, f"There are {have}, and Riley's criteria ask for only {count(needed, 'row')}.")
 
 
 def _proposals(model: Model) -> Iterator[Proposal]:
-    yield FIRTH
+    yield from [FIRTH] * (not model.spec.predicts)
     yield ridge(model)
+
+
+def _beyond_least_squares(model: Model, verdict: Verdict) -> str | None:
+    """Least squares needs only two rows a parameter for honest intervals (Austin and Steyerberg 2015)."""
+    is_exact = model.assumes(Assumption.NORMAL_ERRORS) and verdict.grade is Grade.HARMFUL
+    return f"The interval for {the_effect(model)} allows for that." if is_exact else None
 
 
 CHECK = Check(
@@ -125,4 +139,5 @@ CHECK = Check(
     methods="sample size by Riley's criteria (Riley et al. 2019)",
     captions={"sparse_levels": "Levels with little information."},
     measures={"expected_shrinkage": "expected shrinkage factor"},
+    to_explain=_beyond_least_squares,
 )

@@ -5,6 +5,7 @@ import numpy as np
 from diagnostics.checks.base import FIRTH, Verdict, ridge
 from diagnostics.checks.check import Check, Subject, assuming
 from diagnostics.checks.grading import Grade
+from diagnostics.checks.purpose import the_effect
 from diagnostics.families.base import Assumption
 from diagnostics.model.core import Model
 from diagnostics.text.wording import agree, count, listing, quoted
@@ -84,6 +85,15 @@ def _pure_levels(model: Model) -> str:
     return f" ({listing(found, limit=3)})" if found else ""
 
 
+def _if_the_focus_is_lost(model: Model, verdict: Verdict) -> str | None:
+    is_lost = np.isnan(model.estimates.estimate[model.in_question[model.layout.columns]]).any()
+    return None if is_lost or not model.focus else f"The estimate of {the_effect(model)} is finite all the same."
+
+
 CHECK = Check(
-    "Separation", examine, assuming(Assumption.OVERLAP), methods="separation by linear programming (Konis 2007)"
+    "Separation",
+    examine,
+    assuming(Assumption.OVERLAP),
+    methods="separation by linear programming (Konis 2007)",
+    to_explain=_if_the_focus_is_lost,
 )

@@ -18,6 +18,7 @@ from diagnostics.checks.check import Check, Subject, of_residuals
 from diagnostics.checks.consequences import both_errors, reported_errors, shown
 from diagnostics.checks.correlation import Series
 from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade
+from diagnostics.checks.purpose import NOT_PREDICTION
 from diagnostics.data.weights import at, times
 from diagnostics.design.formula import Factor
 from diagnostics.fitting.estimates import LEVEL, Estimates
@@ -98,8 +99,8 @@ class Shortfall:
 
 
 def _judged_mask(model: Model) -> Array:
-    """1 for the slopes, and NaN for intercepts, for the clusters' own dummies and for what has no estimate."""
-    nuisance = model.is_intercept & (model.parameters > 0)
+    """1 for the slopes in question, and NaN for the others, the clusters' own dummies and what has no estimate."""
+    nuisance = ~model.in_question[model.layout.columns]
     for term in model.design.terms:
         if term.variables <= {model.spec.cluster, model.spec.second_cluster} and len(term.columns) > 1:
             nuisance[model.layout.of_columns(term.columns)] = True
@@ -316,4 +317,5 @@ CHECK = Check(
         "in effect carry it."
     },
     follows_the_fit=False,
+    to_predict=NOT_PREDICTION,
 )

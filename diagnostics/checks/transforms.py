@@ -1,6 +1,6 @@
 """Transforms of the outcome, which can mend curvature, unequal spread and skew at once."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import special
@@ -9,15 +9,18 @@ from diagnostics.checks.base import Proposal
 from diagnostics.checks.case import Case
 from diagnostics.data.weights import times
 from diagnostics.design.axes import Axis
-from diagnostics.design.formula import Factor
+from diagnostics.design.formula import Factor, Formula
 from diagnostics.fitting.fit import Fit
 from diagnostics.model.core import WorkingModel
+from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.ordered import is_two_valued
 from diagnostics.text.wording import listing
 
 READABLE_POWERS = (-1.0, -0.5, 0.0, 0.25, 0.5, 1.0, 2.0)
 # In log-likelihood: what a power must gain among the other rows, if it is to stand in for naming some.
 CLEAR_GAIN = 4.0
+# A logarithm of a skewed predictor also tames its remote rows, so it need only fit about as well.
+AS_GOOD = 2.0
 LARGE_COUNT = 200
 
 
@@ -32,7 +35,7 @@ def box_cox_log_likelihood(fit: Fit, power: float) -> float:
     return float(-fit.n / 2 * np.log(max(float(residuals @ residuals), 1e-300)))
 
 
-def outcome_transforms(case: Case) -> Iterator[Proposal]:
+def outcome_transforms(case: Case, powers: Sequence[float] = READABLE_POWERS) -> Iterator[Proposal]:
     """Those that the rows other than the outliers favour, since a logarithm can hide an outlier without mending it."""
     model, group = case.model, case.first_group
     response, y = model.formula.response, model.outcome.y
@@ -46,19 +49,16 @@ def outcome_transforms(case: Case) -> Iterator[Proposal]:
         if fit is model.fit and y.max() < LARGE_COUNT and not np.any(y % 1):
             yield _proposal(model, 0.5)
         return
-    likelihood = {power: box_cox_log_likelihood(fit, power) for power in READABLE_POWERS}
+    likelihood = {power: box_cox_log_likelihood(fit, power) for power in powers}
     best, to_beat = max(likelihood, key=likelihood.__getitem__), likelihood[1.0] + CLEAR_GAIN * (fit is not model.fit)
-    skewed = [axis for axis in model.design.axes if _wants_a_logarithm(axis)]
-    if skewed:
-        x = fit.x.copy()
-        for axis in skewed:
-            x[:, axis.columns[0]] = np.log(axis.values)
-        if box_cox_log_likelihood(fit.on(x), 0.0) > max(to_beat, likelihood[0.0]):
+    if skewed := [axis for axis in model.design.axes if wants_a_logarithm(axis)]:
+        both = box_cox_log_likelihood(fit.on(_with_logarithms(fit.x, skewed)), 0.0)
+        if both > max(likelihood[1.0], likelihood[0.0]) - AS_GOOD:
             yield _both_sides(model, [axis.factor for axis in skewed if axis.factor])
     yield from (_proposal(model, power) for power in dict.fromkeys([0.0, best]) if likelihood[power] > to_beat)
 
 
-def _wants_a_logarithm(axis: Axis) -> bool:
+def wants_a_logarithm(axis: Axis) -> bool:
     """A plain positive column whose logarithm is the more symmetric."""
     if not (axis.is_continuous and axis.factor and axis.factor.is_column and len(axis.columns) == 1):
         return False
@@ -70,13 +70,36 @@ def _wants_a_logarithm(axis: Axis) -> bool:
     )
 
 
+def predictor_logarithms(case: Case, rows: Array) -> Iterator[Proposal]:
+    """For a skewed predictor in whose tail these rows lie, if the other rows fit its logarithm about as well."""
+    model, rest = case.model, case.fit.without(rows)
+    for axis in filter(wants_a_logarithm, model.design.axes if rest.is_usable else ()):
+        if axis.factor and np.median(axis.values[rows]) > axis.quantiles([0.9])[0]:
+            other = rest.on(_with_logarithms(rest.x, [axis]))
+            if other.converged and (other.deviance - rest.deviance) / rest.scale < 2 * AS_GOOD:
+                factor, formula = axis.factor.inside("log"), logged(model.formula, [axis.factor])
+                yield Proposal(factor.code, f"Refit with {factor.code}.", {"formula": str(formula)})
+
+
+def _with_logarithms(x: Array, axes: list[Axis]) -> Array:
+    x = x.copy(order="F")
+    for axis in axes:
+        x[:, axis.columns[0]] = np.log(axis.values)
+    return x
+
+
+def logged(formula: Formula, factors: list[Factor]) -> Formula:
+    return formula.with_terms(
+        tuple(each.inside("log") if each in factors else each for each in term) for term in formula.terms
+    )
+
+
 def _both_sides(model: WorkingModel, factors: list[Factor]) -> Proposal:
-    logged, response = {factor: factor.inside("log") for factor in factors}, model.formula.response.inside("log")
-    formula = model.formula.with_terms(tuple(logged.get(each, each) for each in term) for term in model.formula.terms)
+    formula, response = logged(model.formula, factors), model.formula.response.inside("log")
     return Proposal(
         "logarithms of both sides",
-        f"Model {response.code} on {listing(each.code for each in logged.values())}; their coefficients then give the "
-        "percentage change in the outcome for 1% more of the predictor.",
+        f"Model {response.code} on {listing(each.inside('log').code for each in factors)}; their coefficients then "
+        "give the percentage change in the outcome for 1% more of the predictor.",
         {"formula": str(formula.with_response(response))},
     )
 

@@ -16,7 +16,7 @@ from diagnostics.checks.check import Check, of_residuals
 from diagnostics.checks.consequences import SIGNIFICANT, both_errors, reported_errors
 from diagnostics.checks.correlation import Series
 from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade
-from diagnostics.checks.outliers import HARMFUL_SHIFT, that_matter
+from diagnostics.checks.outliers import HARMFUL_SHIFT
 from diagnostics.data.table import is_dates, is_labels
 from diagnostics.design.dependence import Dependence
 from diagnostics.design.formula import Factor, sources_of
@@ -64,7 +64,7 @@ def _cautious(fit: Fit, dependence: Dependence) -> Other:
 def _judged(case: Case) -> Array:
     """The slopes, other than those of time itself and of the outcome's own past."""
     model = case.model
-    judged = that_matter(case.fit, model.design.axes) * np.isfinite(reported_errors(model)) > 0
+    judged = model.in_question & np.isfinite(reported_errors(model))
     own = {model.spec.order, *sources_of(model.formula.response.variables)}
     for term in model.design.terms:
         judged[term.columns] &= not own & set(sources_of(term.variables))

@@ -12,6 +12,7 @@ from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.consequences import ErrorComparison
 from diagnostics.checks.grading import Grade, Limits, grade
+from diagnostics.checks.purpose import through_errors
 from diagnostics.data.weights import times
 from diagnostics.design.axes import Axis
 from diagnostics.families import FAMILIES
@@ -203,4 +204,5 @@ CHECK = Check(
         "between a level and the rest.",
         "robust_errors": "Classical and robust standard errors.",
     },
+    to_explain=through_errors,
 )

@@ -11,6 +11,7 @@ from diagnostics.checks.base import Proposal, Verdict, adjusted_for, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.grading import NOTE_P, Grade, Limits, grade
+from diagnostics.checks.purpose import Never
 from diagnostics.data.weights import at, times, total
 from diagnostics.families.base import Assumption
 from diagnostics.families.counts import Counts
@@ -133,4 +134,5 @@ CHECK = Check(
     of_residuals(examine),
     assuming(Assumption.COUNT_DISTRIBUTION),
     methods="excess zeros by their observed and expected numbers",
+    to_explain=Never("The ratio of means still gives {effect}, and dispersion is checked by itself."),
 )

@@ -50,17 +50,19 @@ def say(text: str) -> None:
 @commands.command()
 @click.argument("data")
 @options.what_is_modelled
+@options.mend
 @click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 @click.option("--fail-on", type=click.Choice(["warn", "fail"]), help="Exit with status 1 at a verdict this bad.")
 @options.model
 @options.reading
 def check(data: str, as_json: bool, fail_on: str | None, **keywords: Any) -> None:
     """Print the verdicts on a model for DATA."""
-    from diagnostics.api.entry import diagnose
+    from diagnostics.api.jobs import Job
+    from diagnostics.results.json import result_dict
     from diagnostics.text.plain import dumps
 
-    result = diagnose(data, **keywords)
-    click.echo(dumps(result.to_dict()) if as_json else result)
+    result = (job := Job.of(data, keywords)).result()
+    click.echo(dumps(result_dict(result, job.mend)) if as_json else result.summary() if job.mend else result)
     if fail_on and result.status in ("fail", fail_on):
         sys.exit(FAILED_CHECK)
 
@@ -68,6 +70,7 @@ def check(data: str, as_json: bool, fail_on: str | None, **keywords: Any) -> Non
 @commands.command()
 @click.argument("data")
 @options.what_is_modelled
+@options.mend
 @options.outputs
 @options.force
 @options.appearance
@@ -80,11 +83,11 @@ def report(data: str, formats: list[str] | None, output: str, force: bool, **key
     """Write a report on a model for DATA, with its JSON."""
     from diagnostics.api.jobs import Job
     from diagnostics.output.report import output_paths, write
-    from diagnostics.results.headlines import overall_verdict, what_was_modelled
+    from diagnostics.results.headlines import overall_verdict, the_answer, what_was_modelled
 
     paths, job = output_paths(Path(output), data, formats), Job.of(data, keywords)
     result = job.result()
-    say(f"{what_was_modelled(result.regression)} {overall_verdict(result)}")
+    say(" ".join([*the_answer(result), what_was_modelled(result.regression), overall_verdict(result)]))
     write(lambda: job.document(result), paths, job.inputs, job.template, force)
     for path in paths.values():
         click.echo(printable(str(path)))
@@ -129,19 +132,24 @@ def compare(
 @click.argument("data")
 @click.argument("new")
 @options.what_is_modelled
+@options.mend
 @click.option("--level", default=0.95, help="Of the intervals.  [default: 0.95]")
+@click.option("--own-units", is_flag=True, help="Undo a transform of the outcome, as is done for one from --mend.")
 @options.model
 @options.reading
-def predict(data: str, new: str, level: float, **keywords: Any) -> None:
+def predict(data: str, new: str, level: float, own_units: bool, **keywords: Any) -> None:
     """Fit a model to DATA, and print its predictions for the rows of NEW as CSV."""
-    from diagnostics.api.entry import diagnose
+    from diagnostics.api.jobs import Job
+    from diagnostics.results.answer import as_first_fitted
     from diagnostics.results.headlines import what_was_modelled
     from diagnostics.text.spreadsheet import as_csv
 
-    keywords["checks"] = []
-    result = diagnose(data, **keywords)
+    keywords["checks"] = keywords["checks"] if keywords["mend"] else []
+    result = Job.of(data, keywords).result()
+    # Mending may take a logarithm that the user did not ask for.
+    own_units = own_units or result.regression.formula.response != as_first_fitted(result.regression).formula.response
     say(what_was_modelled(result.regression))
-    click.echo(as_csv(result.predict(new, level)), nl=False)
+    click.echo(as_csv(result.predict(new, level, own_units)), nl=False)
 
 
 @commands.command()
@@ -151,6 +159,7 @@ def predict(data: str, new: str, level: float, **keywords: Any) -> None:
 @click.option("--target", "targets", multiple=True, metavar="COLUMN", help="For data files; repeat it for many.")
 @click.option("--formula", metavar="FORMULA", help="For data files, in place of --target.")
 @options.listed("--predictors", help="With --target: only these predict.")
+@options.mend
 @click.option("--by", metavar="COLUMN", help="One report for each of its values.")
 @click.option("--jobs", type=click.IntRange(1), help="Reports made at once.  [default: one for each core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Of a Dask cluster to run on.")

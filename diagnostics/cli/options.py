@@ -35,6 +35,8 @@ what_is_modelled = group(
     listed("--predictors", help="With --target: only these predict."),
 )
 model = group(
+    listed("--focus", help="The predictors whose effects are the question."),
+    click.option("--purpose", type=click.Choice(CHOICES["purpose"]), help="Judge faults by this alone."),
     listed("--exclude", help="Columns to leave out."),
     listed("--categorical", help="Columns of numbers that are categories."),
     listed("--numeric", help="Columns with value labels that are scales of numbers."),
@@ -62,6 +64,7 @@ model = group(
     click.option("--covariance", type=click.Choice(CHOICES["covariance"][:-1]), help="The kind of standard errors."),
     click.option("--estimator", type=click.Choice(CHOICES["estimator"]), help="By default, maximum likelihood."),
     click.option("--missing", type=click.Choice(CHOICES["missing"]), help="What to do with incomplete rows."),
+    listed("--auxiliary", help="Columns that only help to impute."),
     click.option(
         "--repeated-rows", type=click.Choice(CHOICES["repeated_rows"]), help="What to do with identical rows."
     ),
@@ -86,6 +89,7 @@ outputs = group(
     listed("--to", "formats", metavar="FORMATS", help="html, pdf, docx, qmd.  [default: html]"),
     click.option("-o", "--output", default=".", metavar="FOLDER", help="Where to write.  [default: here]"),
 )
+mend = click.option("--mend", is_flag=True, default=None, help="Mend the model first, and use the mended one.")
 force = click.option("--force", is_flag=True, help="Replace files of those names that are not ours, or were edited.")
 appearance = group(
     click.option("--title", help="The report's title."),

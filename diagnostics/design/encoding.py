@@ -141,7 +141,12 @@ class Encoding:
                 for each in product:
                     rest, full = frozenset(product) - {each}, False
                     if isinstance(values[each], Labels):
-                        known = not rest or rest in earlier or any(rest < other for other in earlier)
+                        known = (
+                            not rest
+                            or rest in earlier
+                            or frozenset(f.uncentred for f in rest) in earlier
+                            or any(rest < other for other in earlier)
+                        )
                         full, has_constant = not (known and has_constant), True
                     coding.append((each, full))
                 self._coded.append((product, coding))

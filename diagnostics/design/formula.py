@@ -1,6 +1,7 @@
 """Formulas as data. Python's parser never sees a column name, and nothing is evaluated here."""
 
 import ast
+import contextlib
 import copy
 import keyword
 import re
@@ -11,7 +12,7 @@ from functools import cached_property
 from diagnostics.design.algebra import Terms, pieces
 from diagnostics.errors import DiagnosticsError
 from diagnostics.runtime.threads import quietly
-from diagnostics.text.wording import printable
+from diagnostics.text.wording import listing, printable, quoted
 
 _TOKEN = re.compile(
     r"""Q\(\s*(?:"(?P<double>[^"]*)"|'(?P<single>[^']*)')\s*\)
@@ -42,6 +43,11 @@ class Derived(str):
 
 def sources_of(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(each for name in names for each in (name.sources if isinstance(name, Derived) else [name]))
+
+
+def _is_made_from(variable: str, name: str) -> bool:
+    inner = Factor.of(variable.call).variables if isinstance(variable, Derived) else ()
+    return variable == name or any(_is_made_from(each, name) for each in inner)
 
 
 class _Deriving(ast.NodeTransformer):
@@ -105,6 +111,14 @@ class Factor:
                 return Factor.of(inner)
         return self
 
+    @property
+    def uncentred(self) -> "Factor":
+        """What center(x), or center(g == 'a'), adds nothing to."""
+        match self.node:
+            case ast.Call(ast.Name("center"), [ast.Compare(ast.Name() as inner, _, [ast.Constant(str())]) | inner]):
+                return Factor.of(inner)
+        return self
+
     @cached_property
     def uses(self) -> frozenset[tuple[str, str]]:
         """Each column with how it is used: as it is ('plain'), as 'labels', in a 'step', or in a 'smooth' function."""
@@ -113,6 +127,9 @@ class Factor:
     @property
     def comparisons(self) -> list["Factor"]:
         return [Factor.of(node) for node in ast.walk(self.node) if isinstance(node, ast.Compare)]
+
+    def equal_to(self, level: str) -> "Factor":
+        return Factor.of(ast.Compare(self.node, [ast.Eq()], [ast.Constant(level)]))
 
     def inside(self, function: str, *arguments: float) -> "Factor":
         return Factor.of(ast.Call(ast.Name(function), [self.node, *map(ast.Constant, arguments)], []))
@@ -157,6 +174,22 @@ class Formula:
         """The columns that some part of the formula uses in one of these ways."""
         factors = (self.response, *self.factors, *filter(None, [self.offset]))
         return {name for factor in factors for name, way in factor.uses if way in ways}
+
+    def resolved(self, focus: Iterable[str]) -> tuple[str, ...]:
+        """The predictors that these columns, or expressions in columns, stand for."""
+        found: list[str] = []
+        for name in focus:
+            own = [each for each in self.predictors if _is_made_from(each, name)]
+            with contextlib.suppress(DiagnosticsError):
+                inner = () if own else parse(f"y ~ {name}").predictors
+                own = own or [each for each in self.predictors if any(_is_made_from(each, v) for v in inner)]
+                own = own if set(sources_of(inner)) <= set(sources_of(own)) else []
+            if not own:
+                role = "is the outcome" if name in self.response.variables else "is not in the model"
+                known = listing(map(quoted, self.predictors), 12) or "none"
+                raise DiagnosticsError(f"The focus {quoted(name)} {role}. The predictors are: {known}.")
+            found += own
+        return tuple(dict.fromkeys(found))
 
     def with_terms(self, terms: Iterable[Product]) -> "Formula":
         return replace(self, terms=tuple(dict.fromkeys(terms)))

@@ -74,6 +74,8 @@ class Estimator:
     """Whether it can be repeated over imputations."""
     knows_spread: ClassVar[bool] = True
     """Whether the fit says how a new row would scatter."""
+    keeps_the_effect: ClassVar[bool] = True
+    """Whether it estimates the same quantity as maximum likelihood, with an interval."""
     resamples: ClassVar[int] = 1999
 
     def suits(self, family: Family) -> bool:

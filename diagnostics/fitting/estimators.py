@@ -46,7 +46,7 @@ class _OfLines(Estimator):
 
 class SpreadWeighted(_OfLines):
     name, description = "wls", "least squares weighted by the estimated spread"
-    has_likelihood = pools = knows_spread = False
+    has_likelihood = pools = knows_spread = keeps_the_effect = False
 
     def fit(self, problem: Problem, start: Array | None = None) -> Fitted:
         """The second round sees residuals that the wide rows no longer distort."""
@@ -91,6 +91,7 @@ class ClassWeighted(Alternative):
 
 class _Robust(Alternative, _OfLines):
     allows: ClassVar = {Fault.OUTLIERS: "The robust estimates reported here agree with that fit."}
+    keeps_the_effect = False
 
     def _fitted(self, fit: Fit) -> robust.MEstimate:
         raise NotImplementedError
@@ -158,7 +159,7 @@ class Autoregressive(Alternative, _OfLines):
 
 class TotalLeastSquares(Alternative, _OfLines):
     name, description, sources = "tls", "total least squares", ("Efron and Tibshirani 1993",)
-    pools = has_equations = False
+    pools = has_equations = keeps_the_effect = False
 
     def refusal(self, spec: Spec) -> str | None:
         return "Total least squares does not go with `weights`." if spec.weights else None
@@ -237,6 +238,7 @@ class Penalised(Alternative):
     """The estimates are biased on purpose, so standard errors would mislead."""
 
     lasso_share: ClassVar[float]
+    keeps_the_effect = False
     allows: ClassVar = _FINITE
     has_errors = pools = False
 

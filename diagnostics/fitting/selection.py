@@ -42,15 +42,17 @@ def search(problem: Problem, spec: Spec) -> Search:
     if spec.select != "cv" and problem.weights.sampling is not None:
         raise DiagnosticsError("AIC and BIC need a likelihood, which sampling weights do not give. Use select='cv'.")
     kind = ByCrossValidation if spec.select == "cv" else ByInformation
+    focus = set(problem.design.encoding.formula.resolved(spec.focus))
+    kept = frozenset(term for term in every if term.variables <= focus)
     scorer = kind(
-        replace(problem, spec=replace(spec, estimator="ml")), frozenset(every * (spec.direction != "forward"))
+        replace(problem, spec=replace(spec, estimator="ml")), kept.union(every * (spec.direction != "forward"))
     )
     factors = {term: frozenset(term.factors) for term in every}
     parts = {term: {other for other in every if factors[other] < own} for term, own in factors.items() if len(own) > 1}
     steps = [Step("start", "", scorer.exact(scorer.chosen), len(scorer.chosen))]
     while True:
         chosen = scorer.chosen
-        needed = set().union(*(own for term, own in parts.items() if term in chosen))
+        needed = kept.union(*(own for term, own in parts.items() if term in chosen))
         drops = [term for term in every if term in chosen and term not in needed]
         adds = [term for term in every if term not in chosen and chosen.issuperset(parts.get(term, ()))]
         moves = {"forward": adds, "backward": drops, "both": drops + adds}[spec.direction]

@@ -8,6 +8,7 @@ from diagnostics.data import limits
 from diagnostics.data.table import Table
 from diagnostics.data.weights import in_proportion
 from diagnostics.design.expressions import Labels, Value
+from diagnostics.design.formula import Factor
 from diagnostics.design.matrix import Design, build_design, require_computable
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families import choose_family
@@ -47,6 +48,16 @@ def build_model(table: Table, spec: Spec) -> Model:
     # The rows stay those that all candidates were compared on.
     formula = sample.formula.with_terms(term.factors for term in found.terms)
     return replace(_fitted(replace(sample, formula=formula), spec), candidates=candidates, steps=found.steps)
+
+
+@one_blas_thread()
+def alone(model: Model, name: str, method: Spec | None = None) -> Model:
+    """The model of one predictor, on the same rows. `method` gives other errors than the model's."""
+    formula = model.formula.with_terms(term.factors for term in model.design.terms if term.variables == {name})
+    formula = replace(formula if formula.terms else formula.with_terms([(Factor.column(name),)]), intercept=True)
+    spec = replace(method or model.spec, focus=(), select=None, missing="drop", nonproportional=())
+    columns = tuple(dict.fromkeys([*model.sample.columns, *spec.roles]))
+    return _fitted(replace(model.sample, formula=formula, columns=columns), spec)
 
 
 def _fitted(sample: Sample, spec: Spec) -> Model:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, Generic, TypeVar, cast
+from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from diagnostics.design.dependence import Dependence
 from diagnostics.design.formula import Formula
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design, build_design
+from diagnostics.design.undeclared import MANY_GROUPS
 from diagnostics.families import LOGISTIC
 from diagnostics.families.base import Assumption, Explained, Family
 from diagnostics.families.outcome import Contrast, Outcome
@@ -66,6 +67,7 @@ class ModelOf(Generic[F]):
     """The user's scikit-learn estimator and what it was fitted to, which validation refits in the model's place."""
     users_fit: Any = None
     """The statsmodels results that the user gave."""
+    repairs: "tuple[Repair, ...]" = ()
 
     @property
     def family(self) -> Family:
@@ -77,6 +79,24 @@ class ModelOf(Generic[F]):
     @property
     def formula(self) -> Formula:
         return self.sample.formula
+
+    @cached_property
+    def focus(self) -> tuple[str, ...]:
+        return self.formula.resolved(self.spec.focus)
+
+    @cached_property
+    def in_question(self) -> Array:
+        """A mask of the design columns whose coefficients someone would read.
+
+        Those of the focus; or else all slopes but the dummies for many units, which are there to be adjusted for.
+        """
+        slopes = np.arange(len(self.design.names)) >= (self.design.intercept and len(self.design.names) > 1)
+        if self.focus:
+            own = [column for term in self.design.terms if term.variables & {*self.focus} for column in term.columns]
+            return np.isin(np.arange(len(slopes)), own)
+        units = [k for axis in self.design.axes if axis.levels and axis.distinct >= MANY_GROUPS for k in axis.columns]
+        others = slopes & ~np.isin(np.arange(len(slopes)), units)
+        return others if others.any() else slopes
 
     @property
     def rows(self) -> int:
@@ -176,7 +196,9 @@ class ModelOf(Generic[F]):
 
     def allowance(self, fault: Fault) -> str | None:
         """If the method of estimation is proof against a fault, a sentence that says so."""
-        by_errors = "The standard errors reported here allow for this." if fault in self.robust_to else None
+        # Robust errors do nothing for a prediction interval.
+        helps = fault in self.robust_to and not (self.spec.predicts and fault in (Fault.SPREAD, Fault.DISPERSION))
+        by_errors = "The standard errors reported here allow for this." if helps else None
         return self.method.estimator.allows.get(fault, by_errors)
 
     @property
@@ -270,6 +292,15 @@ class ModelOf(Generic[F]):
         if not self.method.estimator.knows_spread:
             return None
         return fit.prediction_interval(eta, variance, level, precision, Fault.SHAPE in self.robust_to)
+
+
+class Repair(NamedTuple):
+    """One step of mending."""
+
+    check: str
+    label: str
+    text: str
+    before: ModelOf[Fitted]
 
 
 Model = ModelOf[Fitted]

@@ -32,14 +32,14 @@ def outputs(model: Model) -> tuple[str, ...]:
 
 
 @dataclass(frozen=True, eq=False)
-class _Average:
+class Average:
     """The mean prediction over some rows, for each output, with its gradient in the coefficients."""
 
     value: Array
     gradient: Array
 
-    def minus(self, other: "_Average") -> "_Average":
-        return _Average(self.value - other.value, self.gradient - other.gradient)
+    def minus(self, other: "Average") -> "Average":
+        return Average(self.value - other.value, self.gradient - other.gradient)
 
     def estimates(self, model: Model) -> Estimates:
         known = np.isfinite(model.estimates.estimate)
@@ -50,7 +50,7 @@ class _Average:
         return Estimates.wald(np.where(unknown, np.nan, self.value), root, model.estimates.df_of(self.gradient), "")
 
 
-class _Rows:
+class Averager:
     """Rows whose mean prediction is wanted with one variable changed. Only the columns that use it are rebuilt."""
 
     def __init__(self, model: Model, chosen: Array | slice = slice(None), shares_alike: bool = False) -> None:
@@ -66,7 +66,7 @@ class _Rows:
         settings: Iterable[object],
         weights: Array | float = 1.0,
         held: Mapping[Factor, Labels] | None = None,
-    ) -> Iterator[_Average]:
+    ) -> Iterator[Average]:
         """With the variable at each setting: one value for all rows, or an array of them.
 
         `held` fixes the outcome of comparisons. Where the model is undefined at a setting, the average is NaN.
@@ -100,7 +100,7 @@ class _Rows:
             totals = weighted @ self.x
             totals[:, columns] = weighted @ new if len(new) > 1 else weighted.sum(axis=1, keepdims=True) * new
             totals = totals.reshape(*slopes.shape[1:], -1)[:, :, layout.columns]
-            yield _Average(shares @ mean, np.einsum("omq,qm->oq", totals, layout.loadings))
+            yield Average(shares @ mean, np.einsum("omq,qm->oq", totals, layout.loadings))
 
 
 def variables(model: Model) -> list[str]:
@@ -110,7 +110,7 @@ def variables(model: Model) -> list[str]:
     return [name for name in model.formula.predictors if name in varying and name not in model.sample.table.blocks]
 
 
-def _settings(model: Model, name: str) -> list[object] | None:
+def settings_of(model: Model, name: str) -> list[object] | None:
     """A variable's values if it is categorical or has only two; None if it is continuous."""
     column = model.sample.frame[name]
     factors = [factor for factor in model.formula.factors if name in factor.variables]
@@ -124,10 +124,10 @@ def _settings(model: Model, name: str) -> list[object] | None:
     return None
 
 
-def _slope(every: _Rows, name: str, held: Mapping[Factor, Labels]) -> _Average:
+def _slope(every: Averager, name: str, held: Mapping[Factor, Labels]) -> Average:
     values = every.frame[name].to_numpy(dtype=float)
 
-    def over(share: float) -> _Average:
+    def over(share: float) -> Average:
         # A step that shrinks towards zero, and never crosses it, keeps a logarithm or a root defined.
         step = share * (np.minimum(values, values.std()) if values.min() > 0 else values.std())
         step = np.maximum(step, 1e-12 * np.abs(values))
@@ -140,13 +140,13 @@ def _slope(every: _Rows, name: str, held: Mapping[Factor, Labels]) -> _Average:
         # At zero a root rises infinitely steeply, and then the answer would depend on the step.
         finer = over(1e-7)
         steep = np.abs(finer.gradient - slope.gradient).max() > 0.01 * np.abs(slope.gradient).max()
-        return _Average(slope.value * np.nan, slope.gradient) if steep else finer
+        return Average(slope.value * np.nan, slope.gradient) if steep else finer
     return slope
 
 
-def _changes(every: _Rows, name: str) -> Iterator[tuple[str, _Average]]:
+def _changes(every: Averager, name: str) -> Iterator[tuple[str, Average]]:
     model = every.model
-    if settings := _settings(model, name):
+    if settings := settings_of(model, name):
         first, *others = every.averages(name, settings)
         for value, each in zip(settings[1:], others, strict=True):
             yield f"{label(value)} against {label(settings[0])}", each.minus(first)
@@ -172,7 +172,7 @@ def _changes(every: _Rows, name: str) -> Iterator[tuple[str, _Average]]:
 def marginal_effects(model: Model) -> pd.DataFrame:
     """The average slope of the expected outcome in each number, and its average change from each first level."""
     require_finite(model)
-    every, rows = _Rows(model), list[tuple[object, ...]]()
+    every, rows = Averager(model), list[tuple[object, ...]]()
     for name in variables(model):
         for contrast, change in _changes(every, name):
             found = change.estimates(model)
@@ -200,10 +200,10 @@ def effect_curve(model: Model, name: str) -> pd.DataFrame:
         raise unknown("predictor", name, variables(model))
     order, mass = model.ml_fit.canonical_order, model.weights.mass
     if mass is None or model.rows < 2 * CURVE_ROWS:
-        some = _Rows(model, order[:: max(1, model.rows // CURVE_ROWS)])
+        some = Averager(model, order[:: max(1, model.rows // CURVE_ROWS)])
     else:
-        some = _Rows(model, in_proportion(mass, order, 2 * CURVE_ROWS), shares_alike=True)
-    settings = _settings(model, name)
+        some = Averager(model, in_proportion(mass, order, 2 * CURVE_ROWS), shares_alike=True)
+    settings = settings_of(model, name)
     span = model.sample.frame[name].quantile([0.01, 0.99]).tolist() if settings is None else [0, 1]
     grid = settings or np.linspace(span[0], span[1], CURVE_POINTS).tolist()
     parts: list[tuple[object, ...]] = []

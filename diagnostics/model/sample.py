@@ -183,6 +183,9 @@ def _choose_formula(table: Table, spec: Spec) -> tuple[Formula, dict[str, str]]:
         table.require(name)
         if name in spec.exclude:
             raise DiagnosticsError(f"The column {quoted(name)} is in the model and in `exclude`.")
+    for name in (name for name in spec.focus if name in excluded and name not in formula.variables):
+        raise DiagnosticsError(f"The focus {quoted(name)} is not in the model: {excluded[name]}. Name it in a formula.")
+    formula.resolved(spec.focus)
     if (formula.response,) in formula.terms:
         raise DiagnosticsError(f"The outcome {quoted(formula.response.name)} cannot also be a predictor.")
     return formula, {name: excluded[name] for name in table.names if name in excluded and name not in formula.variables}

@@ -11,6 +11,7 @@ from diagnostics.errors import DiagnosticsError
 from diagnostics.model import effects
 from diagnostics.model.core import Model
 from diagnostics.model.new_rows import new_design, new_table
+from diagnostics.model.retransform import Inverse, outcome_transform
 from diagnostics.model.weighting import weights_in
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
@@ -19,7 +20,7 @@ from diagnostics.runtime.threads import one_blas_thread
 
 
 @one_blas_thread()
-def predict(model: Model, data: Any, level: float = 0.95) -> pd.DataFrame:
+def predict(model: Model, data: Any, level: float = 0.95, own_units: bool = False) -> pd.DataFrame:
     effects.require_finite(model)
     if not 0 < level < 1:
         raise DiagnosticsError(f"`level` lies between 0 and 1, such as 0.95; got {level}.")
@@ -29,12 +30,32 @@ def predict(model: Model, data: Any, level: float = 0.95) -> pd.DataFrame:
     x = new_design(model, model.design, frame)
     eta = model.layout.predictors(x, model.estimates.estimate, model.design.encoding.offset(frame))
     columns = (_for_classes if eta.ndim > 1 else _for_one_predictor)(model, frame, x, eta, level)
+    columns = _in_own_units(model, columns) if own_units else columns
     reasons = _extrapolation(model, frame, x)
     columns |= {"extrapolation": reasons != "", "note": reasons, **_contributions(model, x, eta)}
     table = pd.DataFrame(columns, index=np.flatnonzero(complete)).reindex(range(len(everything)))
     gaps = everything[~complete].isna()
     table.loc[~complete, "note"] = [f"lacks {', '.join(gaps.columns[row])}" for row in gaps.to_numpy()]
     return table.assign(extrapolation=table["extrapolation"].eq(True)).set_axis(everything.index)
+
+
+def _in_own_units(model: Model, columns: dict[str, Any]) -> dict[str, Any]:
+    """The prediction becomes a mean. The ends of a prediction interval are quantiles, which only need undoing."""
+    if (found := outcome_transform(model)) is None:
+        return columns
+    steps = np.diff(found[1](np.unique(found[0])))
+    if not (np.all(steps > 0) or np.all(steps < 0)):
+        raise DiagnosticsError(f"{model.formula.response.code} cannot be undone: it is not monotone in the data.")
+    inverse, residuals = Inverse.of(*found), model.outcome.y - model.family.mean(model.eta)
+    own = {
+        name: inverse(values)
+        if name.startswith("prediction")
+        else inverse.smeared(values, residuals, model.weights.mass)
+        for name, values in columns.items()
+    }
+    for kind in {"conf", "prediction"} & {name.removesuffix("_low") for name in own}:
+        own[f"{kind}_low"], own[f"{kind}_high"] = np.sort([own[f"{kind}_low"], own[f"{kind}_high"]], axis=0)
+    return own
 
 
 def _errors(model: Model, gradient: Array) -> Array:

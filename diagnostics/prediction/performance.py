@@ -99,7 +99,9 @@ class Prediction(Displayed):
 
     @property
     def summary(self) -> str:
-        return sentences.performance(self.regression, self.metrics, self.tested, self.threshold_text)
+        text = sentences.performance(self.regression, self.metrics, self.tested, self.threshold_text)
+        is_seen = self.regression.spec.mended and len(self.rows.y) <= self.regression.rows_estimated
+        return f"{text} {sentences.MENDING_IS_NOT_REPEATED}" if is_seen else text
 
     @property
     def overfitting(self) -> str:

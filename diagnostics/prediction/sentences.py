@@ -9,6 +9,9 @@ from diagnostics.prediction.outcomes import Outcomes
 from diagnostics.text.wording import count, fixed, listing, number, percent, quoted
 
 REGRESSION = "the regression"
+MENDING_IS_NOT_REPEATED = (
+    "The model was mended on all the rows, and validation does not repeat that, so it flatters a little."
+)
 LOSS_NAMES = {"log_loss": "log loss", "rmse": "RMSE"}
 # Classes are called imbalanced when the rarer has less than this share of the rows.
 IMBALANCED_BELOW = 0.25

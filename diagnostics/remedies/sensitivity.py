@@ -66,7 +66,8 @@ def _change(before: pd.Series, after: pd.Series, comparable: str) -> str:
 
 def conclusions(table: pd.DataFrame, model: Model) -> str:
     """Which conclusions survive, in a sentence or two."""
-    table = table.drop(np.array(model.layout.names)[model.is_intercept]) if model.parameters else table
+    unread = ~model.in_question[model.layout.columns] if model.focus else model.is_intercept & (model.parameters > 0)
+    table = table.drop(np.array(model.layout.names)[unread])
     fitted, tried = table[table["remedy"] == AS_FITTED], table[table["remedy"] != AS_FITTED]
     if tried.empty:
         return "No check calls for a remedy, so the conclusions stand as fitted."

@@ -10,12 +10,15 @@ from diagnostics.checks import CHECKS, examine
 from diagnostics.checks.base import Proposal, Verdict
 from diagnostics.checks.check import Subject
 from diagnostics.checks.reshaping import formula_change
+from diagnostics.design.formula import parse, sources_of
 from diagnostics.errors import DiagnosticsError
+from diagnostics.families import FAMILIES
 from diagnostics.fitting.estimators import ESTIMATORS
 from diagnostics.fitting.faults import OF_THE_DESIGN, Fault
 from diagnostics.model.building import build_model
 from diagnostics.model.core import Model
 from diagnostics.runtime.threads import one_blas_thread
+from diagnostics.spec import Spec
 
 # Mending the worst curve can uncover the next, so a remedy may take this many steps.
 MOST_STEPS = 3
@@ -105,22 +108,27 @@ def _continued(original: Examination, name: str, trial: Trial) -> Trial:
     return trial
 
 
+def attempt(original: Examination, start: Examination, proposal: Proposal) -> Examination | None:
+    """The model with a proposal for `start`, unless it cannot be fitted or would give up what `original` has."""
+    # Without changes, a refit still differs from a scikit-learn model by its penalty.
+    spec = start.model.spec.changed(**proposal.changes)
+    is_same = start.model.spec == spec and not start.model.learner
+    # Asking the estimator first saves building a design only to have it refused.
+    suits = "estimator" not in proposal.changes or ESTIMATORS[spec.estimator].suits(start.model.family)
+    if is_same or not suits or _changes_the_question(original.model, spec):
+        return None
+    try:
+        examination = original.refit(proposal.changes)
+    except DiagnosticsError:
+        return None
+    return None if _gives_up_errors(original.model, examination.model) else examination
+
+
 def _trials(original: Examination, start: Examination, name: str, last_resorts: bool = False) -> Iterator[Trial]:
     for proposal in start.verdict(name).proposals():
         if proposal.last_resort and not last_resorts:
             break
-        # Without changes, a refit still differs from a scikit-learn model by its penalty.
-        spec = start.model.spec.changed(**proposal.changes)
-        is_same = start.model.spec == spec and not start.model.learner
-        # Asking the estimator first saves building a design only to have it refused.
-        suits = "estimator" not in proposal.changes or ESTIMATORS[spec.estimator].suits(start.model.family)
-        if proposal.last_resort != last_resorts or is_same or not suits:
-            continue
-        try:
-            examination = original.refit(proposal.changes)
-        except DiagnosticsError:
-            continue
-        if _gives_up_errors(original.model, examination.model):
+        if proposal.last_resort != last_resorts or not (examination := attempt(original, start, proposal)):
             continue
         if start is not original:
             proposal = formula_change(original.model.formula, examination.model.formula)
@@ -128,6 +136,23 @@ def _trials(original: Examination, start: Examination, name: str, last_resorts: 
         yield trial
         if last_resorts and trial.clears:
             break
+
+
+def _changes_the_question(model: Model, spec: Spec) -> bool:
+    """With a focus: whether its effect would have another scale, other confounders or another meaning."""
+    if not model.focus:
+        return False
+    if spec.estimator != model.spec.estimator and not ESTIMATORS[spec.estimator].keeps_the_effect:
+        return True
+    family = FAMILIES[spec.family or model.family.name]
+    if family.link.name != model.family.link.name or (family.name != model.family.name and not family.takes_numbers):
+        return True
+    if spec.formula in (None, model.spec.formula):
+        return False
+    old, new = model.formula, parse(str(spec.formula))
+    # Differences of both sides leave each slope its units.
+    same_scale = new.response.code in (old.response.code, old.response.inside("diff").code)
+    return not same_scale or not {*sources_of(old.predictors)} <= {*sources_of(new.predictors), model.spec.order}
 
 
 def _gives_up_errors(original: Model, remedied: Model) -> bool:

@@ -5,13 +5,16 @@ from functools import cached_property
 from types import MappingProxyType
 from typing import Any, Generic, Self, TypeVar
 
+import numpy as np
 import pandas as pd
 
 from diagnostics.checks import CHECKS, require_known
 from diagnostics.checks.check import Subject
 from diagnostics.checks.grading import WORST_FIRST, Status
+from diagnostics.errors import DiagnosticsError
 from diagnostics.model import effects, tables
 from diagnostics.model.building import build_model
+from diagnostics.model.contrasts import contrast
 from diagnostics.model.core import Model
 from diagnostics.model.counterpart import statsmodels_results
 from diagnostics.prediction.challengers import Challenge, challenge
@@ -19,8 +22,10 @@ from diagnostics.prediction.new_data import predict
 from diagnostics.prediction.performance import Prediction
 from diagnostics.prediction.validation import validate
 from diagnostics.remedies import sensitivity
+from diagnostics.remedies.fragility import fragility
+from diagnostics.remedies.mending import mend
 from diagnostics.remedies.trials import Examination
-from diagnostics.results import snippets
+from diagnostics.results import answer, snippets
 from diagnostics.results.choice import Selection, Tuning
 from diagnostics.results.finding import CheckResult
 from diagnostics.runtime.threads import one_blas_thread
@@ -147,6 +152,46 @@ class Analysis(Generic[F]):
             return "No remedy could be fitted, so the conclusions could not be put to the test."
         return sensitivity.conclusions(self.sensitivity, self.regression)
 
+    def mend(self) -> Self:
+        """The model to report: this one with remedies applied in a sound order. A sound model comes back as it is."""
+        return self._mended
+
+    @cached_property
+    def _mended(self) -> Self:
+        if self.regression.repairs or (mended := mend(self.examination)) is self.examination:
+            return self
+        return type(self)(mended)
+
+    @property
+    def steps(self) -> pd.DataFrame:
+        """For a mended model, each check and remedy in turn, and what it did to the focus."""
+        return answer.steps_table(self.regression)
+
+    @cached_property
+    def focus(self) -> pd.DataFrame:
+        """The effects in question: crude, adjusted and, if there is anything to mend, mended."""
+        self._require_a_focus()
+        return answer.focus_table(self.mend().regression)
+
+    @cached_property
+    def fragility(self) -> pd.DataFrame:
+        """The fewest rows that overturn the focus, and how strong an unmeasured confounder would have to be."""
+        self._require_a_focus()
+        return fragility(self.regression)
+
+    def _require_a_focus(self) -> None:
+        if not self.regression.focus:
+            raise DiagnosticsError("Give `focus`, to say which predictor's effect is the question.")
+
+    @one_blas_thread()
+    def contrast(self, predictor: str, *values: Any, by: str | None = None, scale: str = "difference") -> pd.DataFrame:
+        """The expected outcome at each value against the first, averaged over the rows or within each group of `by`.
+
+        Without values, the levels or the quartiles are compared. `scale` is 'difference', 'ratio' or 'odds_ratio'.
+        """
+        given = list(values[0]) if len(values) == 1 and np.ndim(values[0]) else values
+        return contrast(self.regression, predictor, given, by, scale)
+
     @cached_property
     def prediction(self) -> Prediction:
         """Cross-validated performance."""
@@ -179,9 +224,12 @@ class Analysis(Generic[F]):
         """For ridge, lasso and elastic net, the tuning curve and the coefficient paths."""
         return Tuning(self.regression) if self.regression.tuning else None
 
-    def predict(self, new: Any, level: float = 0.95) -> pd.DataFrame:
-        """Predictions with intervals, each term's contribution, and a flag for extrapolation."""
-        return predict(self.regression, new, level)
+    def predict(self, new: Any, level: float = 0.95, own_units: bool = False) -> pd.DataFrame:
+        """Predictions with intervals, each term's contribution, and a flag for extrapolation.
+
+        `own_units` undoes a transform of the outcome.
+        """
+        return predict(self.regression, new, level, own_units)
 
     @cached_property
     @one_blas_thread()

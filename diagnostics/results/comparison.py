@@ -1,6 +1,6 @@
 """Several models of one outcome, compared on the same rows."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -8,14 +8,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from diagnostics.data.weights import at, total
-from diagnostics.design.expressions import Labels, evaluate
+from diagnostics.data.weights import total
 from diagnostics.errors import DiagnosticsError
 from diagnostics.fitting.estimates import Test
 from diagnostics.fitting.resampling import Subset
 from diagnostics.model.core import Model
+from diagnostics.model.retransform import Inverse, outcome_transform
 from diagnostics.numerics import tails
-from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import orthonormalise
 from diagnostics.prediction import learners, splits
 from diagnostics.prediction.metrics import Metric, Units
@@ -23,6 +22,7 @@ from diagnostics.prediction.outcomes import Outcomes, main_loss, main_metric, te
 from diagnostics.prediction.rows import Learner, Predictions, Predictor, Rows
 from diagnostics.prediction.sentences import LOSS_NAMES
 from diagnostics.results.analysis import Analysis
+from diagnostics.results.journal import side_by_side
 from diagnostics.results.json import SCHEMA
 from diagnostics.runtime.progress import track
 from diagnostics.runtime.threads import one_blas_thread
@@ -30,31 +30,10 @@ from diagnostics.text.display import Displayed
 from diagnostics.text.plain import plain
 from diagnostics.text.wording import count, fixed, listing, percent, quoted
 
-INVERSE_POINTS, SMEARED_POINTS = 20_000, 300
-
-
-def _transform(model: Model) -> tuple[Array, Callable[[Array], Array]] | None:
-    """For a transformed numeric outcome, its raw values and the transform."""
-    response = model.formula.response
-    if response.is_column or not model.family.measure(model.outcome.y).startswith("amounts"):
-        return None
-    if len(response.variables) > 1:
-        raise DiagnosticsError(f"The outcome {response.code} mixes several columns, so it has no Jacobian.")
-    (name,) = response.variables
-    states: dict[str, Any] = {}
-
-    def transform(values: Array) -> Array:
-        value = evaluate(response, {name: values}, states)
-        return value.codes if isinstance(value, Labels) else value
-
-    raw = model.sample.frame[name].to_numpy(dtype=float)
-    transform(raw)
-    return raw, transform
-
 
 def log_jacobian(model: Model) -> float:
     """What turns the likelihood of a transformed outcome into that of the outcome itself."""
-    if (found := _transform(model)) is None:
+    if (found := outcome_transform(model)) is None:
         return 0.0
     raw, transform = found
     step = 1e-5 * np.where(raw == 0, raw.std(), np.abs(raw))
@@ -68,35 +47,15 @@ def log_jacobian(model: Model) -> float:
 
 
 def _on_raw_scale(rows: Rows, learner: Learner) -> Learner:
-    """Undoes the outcome's transform by Duan's smearing: the mean over the training residuals."""
-    if (found := _transform(rows.model)) is None:
+    """Undoes the outcome's transform by smearing the training residuals."""
+    if (found := outcome_transform(rows.model)) is None:
         return learner
-    raw, transform = found
-    low, high = raw.min(), raw.max()
-    # An outcome's scale can be bounded, as that of 1 / y is; near the bound, one residual would decide the mean.
-    far = transform(high * np.array([1.0, 1e3, 1e6])) if high > 0 else np.zeros(3)
-    reach = 1e3 if abs(far[2] - far[1]) > abs(far[1] - far[0]) / 2 else 4
-    above = np.geomspace(1e-9, reach, INVERSE_POINTS)
-    grid = np.geomspace(low / reach, high * reach, INVERSE_POINTS) if low > 0 else low + (high - low) * np.r_[0, above]
-    image = transform(grid)
-    order = np.flatnonzero(np.isfinite(image))[np.argsort(image[np.isfinite(image)])]
-    image, grid = image[order], grid[order]
+    inverse = Inverse.of(*found)
 
     def learn(train: Subset) -> Predictor:
         predict = learner(train)
-        residuals = rows.y[train.rows] - predict(train.rows).mean
-        order = np.argsort(residuals)
-        residuals, mass = residuals[order], at(train.weights(rows.weights).mass, order)
-
-        def smeared(test: Array) -> Predictions:
-            means = predict(test).mean
-            # The result is smooth in the prediction, so a few hundred of them tell the rest.
-            some = np.unique(means)
-            some = some if len(some) <= SMEARED_POINTS else np.linspace(some[0], some[-1], SMEARED_POINTS)
-            exact = [np.average(np.interp(mean + residuals, image, grid), weights=mass) for mean in some]
-            return Predictions(np.interp(means, some, exact))
-
-        return smeared
+        residuals, mass = rows.y[train.rows] - predict(train.rows).mean, train.weights(rows.weights).mass
+        return lambda test: Predictions(inverse.smeared(predict(test).mean, residuals, mass))
 
     return learn
 
@@ -185,7 +144,7 @@ class ComparedModels(Displayed):
         for name, rows in every.items():
             learner = _on_raw_scale(rows, learners.own(rows))
             tested = Outcomes.joined([tested_on(rows, learner, *pair) for pair in track(scheme.pairs, "Validating")])
-            transformed = _transform(rows.model)
+            transformed = outcome_transform(rows.model)
             tested = replace(tested, y=transformed[0][tested.positions]) if transformed else tested
             losses[name] = main_loss(rows.model.outcome, tested)
         return main_metric(first.model.outcome), losses, tested.units(first), scheme.description
@@ -225,6 +184,7 @@ class ComparedModels(Displayed):
     def to_dict(self) -> dict[str, Any]:
 
         tables = {"criteria": self.table, "tests": self.tests, "cross_validation": self.cross_validation}
+        tables["coefficients"] = {name: result.coefficients for name, result in self.results.items()}
         return plain({"schema": SCHEMA, "summary": self.summary, **tables})
 
     def blocks(self) -> list[str | pd.DataFrame]:
@@ -232,6 +192,7 @@ class ComparedModels(Displayed):
         return [
             self.summary,
             *formulas,
+            side_by_side(self._models).frame.rename_axis(columns="model"),
             self.table.drop(columns="formula"),
             *[self.tests][: len(self.tests)],
             self.cross_validation,

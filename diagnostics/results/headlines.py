@@ -2,11 +2,30 @@
 
 import numpy as np
 
+from diagnostics.checks.purpose import the_effect
 from diagnostics.data.weights import total
 from diagnostics.fitting.selection import AFTER_SELECTION
 from diagnostics.model.core import Model
 from diagnostics.results.analysis import Analysis
+from diagnostics.results.answer import focus_sentences
 from diagnostics.text.wording import capitalised, count, listing, percent, quoted
+
+AFTER_MENDING = "The model's form was chosen on these data, so the p-values of the terms that were added are too small."
+
+
+def the_answer(result: Analysis) -> list[str]:
+    """With a focus, what every view begins with."""
+    return list(focus_sentences(result.mend().regression, result.focus)) if result.regression.focus else []
+
+
+def how_it_was_mended(result: Analysis) -> str | None:
+    """Of a mended result."""
+    if not (repairs := result.regression.repairs):
+        return None
+    steps = "; ".join(repair.label for repair in repairs)
+    left = [finding.title.lower() for finding in result.alarms]
+    rest = f"It could not clear {listing(left, 8)}." if left else "No alarm remains."
+    return f"Mending took {count(len(repairs), 'step')} ({steps}), and gives {result.formula}. {rest}"
 
 
 def what_was_modelled(model: Model) -> str:
@@ -42,7 +61,9 @@ def what_was_modelled(model: Model) -> str:
 
 def caveat(model: Model) -> str | None:
     """What the reader must know before trusting a p-value."""
-    return AFTER_SELECTION if model.spec.select or model.spec.selected else model.caveat
+    if model.spec.select or model.spec.selected:
+        return AFTER_SELECTION
+    return AFTER_MENDING if model.spec.mended else model.caveat
 
 
 def what_was_left_out(model: Model) -> str | None:
@@ -69,28 +90,32 @@ def overall_status(result: Analysis) -> str:
 def overall_verdict(result: Analysis) -> str:
     failed, warned = ([f.title.lower() for f in result.alarms if f.status == status] for status in ("fail", "warn"))
     ran = sum(finding.status != "skipped" for finding in result.checks.values())
+    model = result.regression
+    harmed = f" about {the_effect(model)}" if model.focus else " in prediction" if model.spec.predicts else ""
     if failed:
         also = f" and needs attention on {listing(warned, 8)}" if warned else ""
         return (
-            "The estimates cannot be trusted as they stand: "
+            f"The {'predictions' if model.spec.predicts else 'estimates'} cannot be trusted as they stand: "
             f"the model fails on {listing(failed, 8)}{',' if also else ''}{also}."
         )
     if warned:
-        return f"{count(len(warned), 'check')} of {ran} found a fault large enough to mislead: {listing(warned, 8)}."
+        found = f"{count(len(warned), 'check')} of {ran} found a fault large enough to mislead{harmed}"
+        return f"{found}: {listing(warned, 8)}."
     if ran == 0:
         return "No check could be run."
     subject = "The one check found no" if ran == 1 else f"None of the {ran} checks found a"
     doubt = (
         f", but the sample is too small to be sure about {listing(undecided(result), 8)}" if undecided(result) else ""
     )
-    return f"{subject} fault large enough to mislead{doubt}."
+    return f"{subject} fault large enough to mislead{harmed}{doubt}."
 
 
-def opening(model: Model) -> list[str]:
-    return list(
-        filter(None, [what_was_modelled(model), caveat(model), what_was_inferred(model), what_was_left_out(model)])
-    )
+def opening(result: Analysis) -> list[str]:
+    model = result.regression
+    about = what_was_modelled(model), how_it_was_mended(result), caveat(model), what_was_inferred(model)
+    return list(filter(None, [*the_answer(result), *about, what_was_left_out(model)]))
 
 
 def closing(result: Analysis) -> str:
-    return " ".join([overall_verdict(result), *([result.conclusions] if result.alarms else [])])
+    mended = how_it_was_mended(result.mend()) if result.regression.focus and not result.regression.repairs else None
+    return " ".join(filter(None, [overall_verdict(result), result.conclusions if result.alarms else None, mended]))

@@ -6,6 +6,7 @@ from typing import Any
 from diagnostics.results.analysis import Analysis
 from diagnostics.results.finding import CheckResult, Remedy
 from diagnostics.results.headlines import caveat
+from diagnostics.results.snippets import diagnose_call
 from diagnostics.text.plain import plain
 from diagnostics.version import VERSION
 
@@ -34,7 +35,19 @@ def _finding(finding: CheckResult) -> dict[str, Any]:
     }
 
 
-def result_dict(result: Analysis) -> dict[str, Any]:
+def mended_dict(mended: Analysis) -> dict[str, Any]:
+    return {
+        "family": mended.family,
+        "formula": mended.formula,
+        "method": mended.regression.estimates.method,
+        "coefficients": mended.coefficients,
+        "steps": mended.steps,
+        "alarms": [finding.id for finding in mended.alarms],
+        "code": diagnose_call(mended.regression, "final", {}, shareable=True),
+    }
+
+
+def result_dict(result: Analysis, with_mended: bool = False) -> dict[str, Any]:
     model = result.regression
     sample, table = model.sample, model.sample.table
     return plain(
@@ -59,11 +72,14 @@ def result_dict(result: Analysis) -> dict[str, Any]:
                 "classes": model.outcome.labels,
                 "caveat": caveat(model),
                 "method": model.estimates.method,
+                "purpose": "explain" if model.spec.explains else model.spec.purpose,
                 "seed": model.spec.seed,
                 **result.statistics,
             },
+            **({"focus": result.focus} if model.focus else {}),
             "coefficients": result.coefficients,
             "term_tests": result.term_tests,
             "checks": {name: _finding(finding) for name, finding in result.checks.items()},
+            **({"mended": mended_dict(result.mend())} if with_mended or model.repairs else {}),
         }
     )

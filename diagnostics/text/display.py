@@ -9,6 +9,10 @@ from diagnostics.text import notebook
 from diagnostics.text.terminal import table_text, wrapped
 
 
+def _as_text(blocks: Sequence[str | pd.DataFrame]) -> str:
+    return "\n\n".join(wrapped(block) if isinstance(block, str) else table_text(block) for block in blocks)
+
+
 class Displayed:
     def blocks(self) -> Sequence[str | pd.DataFrame]:
         raise NotImplementedError
@@ -21,7 +25,7 @@ class Displayed:
         return notebook.markdown(self.blocks())
 
     def __repr__(self) -> str:
-        return "\n\n".join(wrapped(block) if isinstance(block, str) else table_text(block) for block in self.blocks())
+        return _as_text(self.blocks())
 
 
 class Shown(Displayed):
@@ -32,6 +36,21 @@ class Shown(Displayed):
 
     def blocks(self) -> list[Any]:
         return [self._table]
+
+
+class Text(Displayed, str):
+    """A string, that a notebook shows as paragraphs and tables."""
+
+    _blocks: Sequence[str | pd.DataFrame]
+
+    @classmethod
+    def of(cls, blocks: Sequence[str | pd.DataFrame]) -> "Text":
+        text = cls(_as_text(blocks))
+        text._blocks = blocks
+        return text
+
+    def blocks(self) -> Sequence[str | pd.DataFrame]:
+        return self._blocks
 
 
 def show(table: pd.DataFrame) -> Shown:

@@ -26,3 +26,14 @@ def plain(value: Any) -> Any:
 
 def dumps(content: Mapping[str, Any]) -> str:
     return json.dumps(content, indent=1, allow_nan=False)
+
+
+def rounded(value: Any, digits: int) -> Any:
+    """Plain data with each number to so many significant digits. What is twice as many below 1 is rounding error."""
+    if isinstance(value, dict):
+        return {key: rounded(item, digits) for key, item in value.items()}
+    if isinstance(value, list):
+        return [rounded(item, digits) for item in value]
+    if isinstance(value, float):
+        return 0.0 if abs(value) < 10.0 ** (-2 * digits) else float(f"{value:.{digits}g}")
+    return value

@@ -56,6 +56,7 @@ def effect_plots(model: Model) -> Sheet | None:
             default=0,
         )
         for name in effects.variables(model)
+        if name in model.focus or not model.focus
     }
     names = sorted(strength, key=lambda name: -strength[name])[
         : MOST_EFFECTS if len(strength) >= MOST_EFFECTS else 3 + 2 * (len(strength) == 5)

@@ -5,7 +5,9 @@ from functools import partial
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
+from diagnostics.errors import DiagnosticsError
 from diagnostics.output.figures import FIGURES, has_figure, style
 from diagnostics.output.figures.sheet import Heading, Sheet
 from diagnostics.remedies.sensitivity import AS_FITTED
@@ -25,12 +27,33 @@ def glance(result: Analysis) -> Sheet | None:
     return Sheet(panels, caption, 2 if len(panels) == 4 else 3, 1.95, headings) if panels else None
 
 
+def together(result: Analysis) -> Figure:
+    from matplotlib import pyplot
+
+    if (sheet := glance(result)) is None:
+        raise DiagnosticsError("No check that was run has a plot in the overview. Use a finding's own plot().")
+    columns = min(sheet.columns, len(sheet.panels))
+    rows = -(-len(sheet.panels) // columns)
+    with style.in_style():
+        figure = pyplot.figure(figsize=(3 * columns, 2.5 * rows), dpi=130, layout="constrained")
+        for place, (draw, heading) in enumerate(zip(sheet.panels, sheet.headings, strict=True), 1):
+            draw(ax := figure.add_subplot(rows, columns, place))
+            ax.set_title(
+                f"{heading.title}\n{heading.subtitle}", loc="left", color=style.ORANGE if heading.alarm else style.INK
+            )
+    return figure
+
+
 def forest(result: Analysis) -> Sheet | None:
     model, table = result.regression, result.sensitivity
     table = table[(table["comparable"] == "fully") & table["estimate"].notna()]
     slopes = zip(model.layout.names, model.layout.columns, strict=True)
     # A continuous predictor's coefficient is shown per SD and an indicator's as it is, so that they share an axis.
-    spans = {name: _span(model.design.x[:, column]) for name, column in slopes if column or not model.design.intercept}
+    spans = {
+        name: _span(model.design.x[:, column])
+        for name, column in slopes
+        if model.in_question[column] and (column or not model.design.intercept)
+    }
     table = table[table.index.isin(list(spans))]
     fits = list(dict.fromkeys([AS_FITTED, *table["remedy"]]))[: len(style.SERIES)]
     if table.empty:

@@ -10,7 +10,9 @@ from diagnostics.output.figures import choice as figures
 from diagnostics.output.report.document import Document
 from diagnostics.results.analysis import Analysis
 from diagnostics.results.comparison import ComparedModels, log_jacobian
+from diagnostics.results.journal import side_by_side
 from diagnostics.text import markup
+from diagnostics.text.formats import formatted
 from diagnostics.text.wording import listing
 
 
@@ -65,6 +67,8 @@ def compose_comparison(
         pd.DataFrame(described, comparison.table.index, ["kind", "formula", "alarms"]),
         "The models, and the checks that each one sets off.",
     )
+    cells = side_by_side({name: result.regression for name, result in comparison.results.items()})
+    document.table(cells.frame.rename_axis(columns="model"), f"The coefficients side by side. {cells.note}")
     jacobian = (
         " The likelihood of a transformed outcome includes its Jacobian."
         if any(log_jacobian(r.regression) for r in comparison.results.values())
@@ -78,4 +82,12 @@ def compose_comparison(
         f"Loss by {comparison.validated[3]}, in the outcome's own units.",
     )
     document.figure(figures.differences_sheet(validated, "the best model"))
+    return document
+
+
+def compose_table(table: pd.DataFrame, note: str) -> Document:
+    document = Document("Regression table")
+    document.begin("summary")
+    document.box("data-table", markup.frame_table(formatted(table)))
+    document.box("aside-text", note)
     return document

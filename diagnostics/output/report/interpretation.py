@@ -77,7 +77,7 @@ def in_words(model: Model) -> list[str]:
         for column, step, rows in _contrasts(model, term)
     }
     for k, column in enumerate(model.layout.columns):
-        if column in steps and estimates.p_value[k] < SIGNIFICANT:
+        if column in steps and model.in_question[column] and estimates.p_value[k] < SIGNIFICANT:
             step, rows = steps[column]
             values = step * np.array([estimates.estimate[k], estimates.conf_low[k], estimates.conf_high[k]])
             found.append(

@@ -8,6 +8,7 @@ from typing import Any
 
 from diagnostics.checks import CHECKS
 from diagnostics.checks.grading import ALARM_P
+from diagnostics.checks.purpose import the_effect
 from diagnostics.output.report.document import Document
 from diagnostics.output.report.rendering import template_file
 from diagnostics.results import snippets
@@ -65,6 +66,12 @@ def methods_paragraph(document: Document, result: Analysis) -> str:
             f"We assessed {'; '.join(assessed)}. A departure counted as a fault only if it was large enough to affect "
             f"the conclusions and, where it was tested, significant at {ALARM_P} after adjusting for the terms tested."
         )
+    if model.focus:
+        sentences.append(f"The question was {the_effect(model)}, and faults were judged by their bearing on that.")
+    if (final := result.mend().regression).repairs:
+        steps = "; ".join(repair.label for repair in final.repairs)
+        cited = [each for each in (*final.family.sources, *final.estimates.sources) if each not in " ".join(sentences)]
+        sentences.append(_cited(f"The model to report was reached from the data in these steps: {steps}", cited) + ".")
     if remedies := dict.fromkeys(
         _cited(finding.remedy.label, _new_sources(finding.remedy)) for finding in result.alarms if finding.remedy
     ):

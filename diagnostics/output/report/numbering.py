@@ -22,5 +22,6 @@ def _numbered(model: Model) -> Model:
         model,
         spec=replace(spec, drop_rows=(), drop_positions=(*spec.drop_positions, *dropped)),
         sample=replace(model.sample, table=table.numbered()),
+        repairs=tuple(each._replace(before=_numbered(each.before)) for each in model.repairs),
         candidates=model.candidates and _numbered(model.candidates),
     )

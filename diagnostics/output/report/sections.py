@@ -19,6 +19,7 @@ from diagnostics.output.report.choice_sections import challengers_section, choic
 from diagnostics.output.report.data_section import data_section
 from diagnostics.output.report.document import Document
 from diagnostics.output.report.interpretation import in_words
+from diagnostics.output.report.mended_section import mended_section
 from diagnostics.output.report.methods_section import methods_section
 from diagnostics.output.report.numbering import with_numbered_rows
 from diagnostics.prediction.performance import Prediction
@@ -34,6 +35,7 @@ from diagnostics.text.wording import capitalised, count, fixed, listing, number,
 
 SECTIONS = (
     "summary",
+    "mended",
     "overview",
     "sensitivity",
     "data",
@@ -51,6 +53,8 @@ MOST_CHANGES = 20
 def summary_section(
     document: Document, result: Analysis, prediction: Prediction | str | None, note: str | None
 ) -> None:
+    if answers := headlines.the_answer(result):
+        document.box("lead", *answers)
     document.add(headlines.what_was_modelled(result.regression), headlines.caveat(result.regression))
     document.box(f"verdict-{headlines.overall_status(result)}", markup.strong(headlines.overall_verdict(result)))
     rows: list[list[object]] = [
@@ -82,6 +86,17 @@ def summary_section(
     if "challengers" in document.planned and prediction and not isinstance(prediction, str):
         with contextlib.suppress(DiagnosticsError):
             document.add(markup.strong("Other learners."), result.challenge.summary)
+    if not result.regression.repairs and (mended := headlines.how_it_was_mended(result.mend())):
+        document.box("lead", markup.joined(markup.strong("What to do next."), "Report the mended model.", mended))
+        steps = dict.fromkeys(f.remedy.text for f in result.mend().alarms if f.remedy)
+        document.items(steps)
+    else:
+        _next_steps(document, result)
+    if note:
+        document.box("remedy", *note.split("\n\n"))
+
+
+def _next_steps(document: Document, result: Analysis) -> None:
     steps = dict.fromkeys(
         f.remedy.text if f.remedy else f"No remedy could be fitted for {f.title.lower()}." for f in result.alarms
     )
@@ -99,8 +114,6 @@ def summary_section(
     )
     if len(steps) > 1:
         document.items(steps, numbered=True)
-    if note:
-        document.box("remedy", *note.split("\n\n"))
 
 
 def overview_section(document: Document, result: Analysis) -> None:
@@ -176,13 +189,21 @@ def model_section(document: Document, result: Analysis) -> None:
     if "after_selection" in table:
         table = table.drop(columns="after_selection").rename(columns={"p_value": "p_after_selection"})
     table = table.dropna(axis=1, how="all").rename(columns={"statistic": "t" if by_t else "z"})
+    if model.focus:
+        table = table[model.in_question[model.layout.columns]]
+        blank += " The other predictors are there to adjust for; their coefficients are in the JSON."
     document.table(table, f"Coefficients{scale}, with {model.estimates.method}.{blank}")
     document.box("aside-text", f"{'; '.join(shown)}.")
     if "sensitivity" not in document.planned or (result.sensitivity["remedy"] == AS_FITTED).all():
         document.figure(overview.forest(result))
-    if (result.term_tests["df"] > 1).any():
+    tests = (
+        result.term_tests[[not model.focus or bool(t.variables & {*model.focus}) for t in model.design.terms]]
+        if model.design.terms
+        else result.term_tests
+    )
+    if (tests["df"] > 1).any():
         kind = "F" if by_t else "χ²"
-        document.table(result.term_tests, f"Wald {kind} tests of each term as a whole, given all the others.")
+        document.table(tests, f"Wald {kind} tests of each term as a whole, given all the others.")
     if model.diverged:
         return
     document.figure(choice_figures.effect_plots(model))
@@ -190,7 +211,7 @@ def model_section(document: Document, result: Analysis) -> None:
     if not plain_slopes and len(average := result.marginal_effects):
         scale = "probability" if model.outcome.labels else f"expected {model.outcome.name}"
         document.table(
-            average.dropna(axis=1, how="all"),
+            average[average.index.isin(model.focus or average.index)].dropna(axis=1, how="all"),
             f"Average marginal effects: the difference in the {scale}, averaged over the rows.",
         )
         document.content["marginal_effects"] = average
@@ -271,6 +292,8 @@ def compose(
         if sections is None
         else tuple(dict.fromkeys(re.split(r"\s*,\s*", sections) if isinstance(sections, str) else sections))
     )
+    if sections is None and result.regression.spec.explains and not (validation or challengers):
+        planned = tuple(name for name in planned if name != "prediction")
     if sections is None and not challengers:
         planned = tuple(name for name in planned if name != "challengers")
     elif challengers and "challengers" not in planned:
@@ -280,7 +303,9 @@ def compose(
             raise unknown("section", name, SECTIONS)
     path = result.regression.sample.table.path
     subtitle = result.regression.family.title + (f" · {PurePath(path).name}" if path else "")
-    document = Document(title or default_title(result), subtitle, author, planned, content=result_dict(result))
+    document = Document(
+        title or default_title(result), subtitle, author, planned, content=result_dict(result, with_mended=True)
+    )
     prediction: Prediction | str = ""
     if "prediction" in planned:
         try:
@@ -293,6 +318,7 @@ def compose(
         **{
             name: partial(write, document, result)
             for name, write in {
+                "mended": mended_section,
                 "overview": overview_section,
                 "sensitivity": sensitivity_section,
                 "data": data_section,

@@ -1,0 +1,79 @@
+"""The expected outcome at one value of a predictor against another, averaged over the rows or within groups."""
+
+from collections.abc import Iterator, Sequence
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.data.table import is_labels
+from diagnostics.design.expressions import Labels
+from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.model.core import Model
+from diagnostics.model.effects import Average, Averager, outputs, require_finite, settings_of, variables
+from diagnostics.model.focal import COLUMNS, against, stated_values
+from diagnostics.numerics.arrays import Array
+from diagnostics.text.wording import label, listing, quoted
+
+SCALES = ("difference", "ratio", "odds_ratio")
+MOST_GROUPS = 100
+
+
+def contrast(model: Model, name: str, values: Sequence[object], by: str | None, scale: str) -> pd.DataFrame:
+    require_finite(model)
+    if name not in variables(model):
+        raise unknown("predictor", name, variables(model))
+    if scale not in SCALES:
+        raise unknown("scale", scale, SCALES)
+    if scale == "odds_ratio" and model.family.link.limits != (0, 1):
+        raise DiagnosticsError("An odds ratio needs an outcome of classes or shares.")
+    name = next(each for each in model.formula.predictors if each == name)
+    settings, rows = _values(model, name, values), list[tuple[object, ...]]()
+    for group, chosen in _groups(model, name, by):
+        first, *others = Averager(model, chosen).averages(name, settings)
+        for value, each in zip(settings[1:], others, strict=True):
+            found = _on(scale, each).minus(_on(scale, first)).estimates(model)
+            numbers = {column: getattr(found, column) for column in COLUMNS}
+            if scale != "difference":
+                numbers |= {column: np.exp(numbers[column]) for column in ("estimate", "conf_low", "conf_high")}
+                numbers["std_error"] = numbers["std_error"] * numbers["estimate"]
+            columns = zip(outputs(model), first.value, each.value, *numbers.values(), strict=True)
+            rows += [(group, against(value, settings[0]), *own) for own in columns]
+    table = pd.DataFrame([row[1:] for row in rows], columns=["contrast", "class", "at_reference", "at_value", *COLUMNS])
+    table.index = pd.Index([row[0] for row in rows], name=by or "predictor")
+    return table.drop(columns=[] if len(outputs(model)) > 1 else "class")
+
+
+def _on(scale: str, average: Average) -> Average:
+    """A ratio's interval is symmetric in its logarithm."""
+    if scale == "difference":
+        return average
+    value = np.where(average.value > 0, average.value, np.nan)
+    rest = 1 - value if scale == "odds_ratio" else np.ones(len(value))
+    with np.errstate(all="ignore"):
+        return Average(np.log(value / rest), average.gradient / (value * rest)[:, None])
+
+
+def _values(model: Model, name: str, values: Sequence[object]) -> list[object]:
+    if not len(values):
+        return stated_values(model, name)
+    if len(values) < 2:
+        raise DiagnosticsError("A contrast needs two values or more, of which the first is the reference.")
+    levels = settings_of(model, name)
+    if levels is not None and (is_labels(model.sample.frame[name]) or len(levels) > 2):
+        known = Labels(np.arange(len(levels)), tuple(map(label, levels)))
+        return [levels[known.code_of(value)] for value in values]
+    if odd := [value for value in values if not (isinstance(value, Real) and np.isfinite(float(value)))]:
+        raise DiagnosticsError(f"{quoted(name)} holds numbers, unlike {listing(map(repr, odd))}.")
+    return [float(value) for value in values]  # type: ignore[arg-type]
+
+
+def _groups(model: Model, name: str, by: str | None) -> Iterator[tuple[object, Array | slice]]:
+    if by is None:
+        yield str(name), slice(None)
+        return
+    column = model.sample.table.column(by).iloc[model.sample.positions]
+    codes, groups = pd.factorize(column, sort=True)
+    if len(groups) > MOST_GROUPS:
+        raise DiagnosticsError(f"`by` takes a column of groups, and {quoted(by)} has {len(groups):,} values.")
+    yield from ((group, np.flatnonzero(codes == k)) for k, group in enumerate(groups.tolist()))

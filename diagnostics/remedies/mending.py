@@ -1,0 +1,242 @@
+"""Applies remedies one upon another, in a sound order, until the model is the one to report."""
+
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+
+import numpy as np
+
+from diagnostics.checks import CHECKS
+from diagnostics.checks.base import HC3_ERRORS, Proposal
+from diagnostics.checks.check import Subject
+from diagnostics.checks.grading import Grade
+from diagnostics.checks.purpose import the_effect
+from diagnostics.checks.standard_errors import LIMITS
+from diagnostics.design.formula import Formula, parse, sources_of
+from diagnostics.fitting.estimators import ESTIMATORS
+from diagnostics.fitting.faults import Fault
+from diagnostics.model.core import Model, Repair
+from diagnostics.model.focal import comparable_effects
+from diagnostics.remedies import shapes
+from diagnostics.remedies.trials import Examination, attempt
+from diagnostics.runtime.threads import one_blas_thread
+
+# Each coefficient that mending adds needs this many rows or events, and a reader can follow only so many.
+UNITS_PER_ADDED, MOST_ADDED = 20, 15
+# A form that leaves this share of a curve's mean square has not been worth its coefficients.
+MOST_LEFT = 0.6
+# Once a model is known to be imperfect, robust errors are used if they are this many times as wide.
+WORTH_ROBUST_ERRORS = 1.03
+OF_THE_ERRORS = ("heteroskedasticity", "variance_function", "standard_errors")
+
+
+class Stage(IntEnum):
+    DESIGN, FAMILY, SHAPE, MISSING, ERRORS = range(5)
+
+
+def _only_takes_logarithms(old: Formula, new: Formula) -> bool:
+    return len(new.terms) == len(old.terms) and {*new.factors} <= {
+        *old.factors,
+        *(f.inside("log") for f in old.factors),
+    }
+
+
+def stage_of(model: Model, check: str, proposal: Proposal) -> Stage | None:
+    """None for a remedy that only the user can choose: one that drops rows or predictors, or is hard to read."""
+    changes = proposal.changes
+    if changes.keys() & {"drop_rows", "drop_positions", "repeated_rows", "weight_cap"}:
+        return None
+    formula = parse(changes["formula"]) if "formula" in changes else model.formula
+    if not {*sources_of(model.formula.predictors)} <= {*sources_of(formula.predictors), model.spec.order}:
+        return None
+    estimator = ESTIMATORS[changes.get("estimator", model.spec.estimator)]
+    # A model of the autocorrelation needs predictors that no past error has moved, which only the user can vouch for.
+    is_safe = estimator.keeps_the_effect and not estimator.models_time
+    if "estimator" in changes and not (is_safe or (model.spec.predicts and not estimator.has_errors)):
+        return None
+    if changes.keys() & {"cluster", "order"} or check in ("trend", "sampling_weights"):
+        return Stage.DESIGN
+    if formula.response != model.formula.response:
+        return Stage.FAMILY if "family" in changes or formula.response == model.formula.response.inside("log") else None
+    if "missing" in changes:
+        return Stage.MISSING
+    if changes.keys() & {"family", "nonproportional", "class_weight"} or check in ("separation", "zero_inflation"):
+        return Stage.FAMILY
+    if "formula" in changes:
+        # Curves are searched for by themselves.
+        return Stage.SHAPE if check == "influence" and _only_takes_logarithms(model.formula, formula) else None
+    return Stage.ERRORS
+
+
+@dataclass(eq=False)
+class _Mending:
+    start: Examination
+    now: Examination
+    repairs: list[Repair] = field(default_factory=list)
+    settled: set[str] = field(default_factory=set)
+    """What has been decided, and is not to be undone: keywords, and the forms of predictors."""
+
+    def alarms(self, examination: Examination) -> list[str]:
+        wanted = examination.model.spec.checks
+        return [name for name in CHECKS if (wanted is None or name in wanted) and examination.verdict(name).is_alarm]
+
+    def take(self, check: str, proposal: Proposal, examination: Examination) -> None:
+        self.repairs.append(Repair(check, proposal.label, proposal.text, self.now.model))
+        self.now = examination
+
+    def tried(self, proposal: Proposal) -> Examination | None:
+        after = attempt(self.now, self.now, proposal)
+        if after is None or (
+            after.model.diverged and not self.now.model.diverged and "cluster" not in proposal.changes
+        ):
+            return None
+        return after
+
+    def one_step(self, stage: Stage) -> bool:
+        """Takes the remedy of this stage that clears its alarm and leaves fewest others; among equals, the first."""
+        model, alarms = self.now.model, self.alarms(self.now)
+        best: tuple[float, str, Proposal, Examination] | None = None
+        for check in alarms:
+            for proposal in self.now.verdict(check).proposals():
+                if (
+                    stage_of(model, check, proposal) is not stage
+                    or self._decided(check, proposal, stage) & self.settled
+                ):
+                    continue
+                if (proposal.last_resort and best and best[1] == check) or not (after := self.tried(proposal)):
+                    continue
+                left = self.alarms(after)
+                if (
+                    check not in left
+                    and self._is_worth_it(check, stage, alarms, left)
+                    and (not best or _burden(left, stage) < best[0])
+                ):
+                    best = _burden(left, stage), check, proposal, after
+        if best:
+            self.settled |= self._decided(best[1], best[2], stage)
+            self.take(*best[1:])
+        return best is not None
+
+    def _decided(self, check: str, proposal: Proposal, stage: Stage) -> set[str]:
+        changes = {name for name, value in proposal.changes.items() if value is not None}
+        if stage is Stage.SHAPE:
+            return {proposal.label}
+        if stage is Stage.DESIGN:
+            return {check, *changes} - {"formula"}
+        if stage is Stage.FAMILY:
+            # Robust errors that come with a family are kept by every later step, and can be added to.
+            return {"family" if name == "formula" else name for name in changes - {"covariance"}} - (
+                {"family"} if "estimator" in changes else set()
+            )
+        return changes
+
+    def _is_worth_it(self, check: str, stage: Stage, before: list[str], after: list[str]) -> bool:
+        """Another scale changes every coefficient's meaning, which one fault of the errors alone does not justify."""
+        if (
+            stage is not Stage.FAMILY
+            or self.now.model.spec.predicts
+            or check not in ("heteroskedasticity", "normality", "influence", "linearity")
+        ):
+            return True
+        return len(after) <= len(before) - (1 if check == "linearity" else 2)
+
+    def _room(self) -> float:
+        model = self.start.model
+        units = model.family.units_per_parameter(model.outcome.y, model.weights)[0] / model.weights.inefficiency
+        return model.parameters + float(np.clip((units - model.parameters) // UNITS_PER_ADDED, 1, MOST_ADDED))
+
+    def one_shape(self) -> bool:
+        """Gives the worst curve or interaction the most readable form that holds it."""
+        if "linearity" not in (alarms := self.alarms(self.now)):
+            return False
+        verdict, cases = self.now.verdict("linearity"), self.now.subject.cases
+        case = cases[verdict.part or ""]
+        for candidate in shapes.suspects(case, verdict):
+            key = f"the form of {sorted(candidate.variables)}"
+            if key in self.settled:
+                continue
+            best: tuple[float, Proposal, Examination] | None = None
+            for proposal in shapes.forms(case, candidate):
+                after = self.tried(proposal)
+                if not after or after.model.parameters > max(self._room(), self.now.model.parameters):
+                    continue
+                if "sample_size" not in alarms and after.verdict("sample_size").is_alarm:
+                    continue
+                own = after.subject.cases[verdict.part or ""]
+                if shapes.rests_on_one_row(case.fit, own.fit):
+                    continue
+                left = _left_of(candidate.variables, after, verdict.part)
+                if best is None or left < MOST_LEFT * best[0]:
+                    best = left, proposal, after
+                if not left:
+                    break
+            self.settled.add(key)
+            if best and (best[0] <= MOST_LEFT * _left_of(candidate.variables, self.now, verdict.part) or not best[0]):
+                self.take("linearity", *best[1:])
+                return True
+        return False
+
+    def precaution(self) -> None:
+        """A model's own errors hold if it is right. One that was chosen on the data, or is seen to be off, is not."""
+        model = self.now.model
+        if (
+            model.spec.predicts
+            or Fault.SPREAD in model.robust_to
+            or "covariance" in self.settled
+            or model.innovations is not None
+        ):
+            return
+        if model.dependence.blocks is not None or not (after := self.tried(HC3_ERRORS)):
+            return
+        wanted = [name for name in CHECKS if model.spec.checks is None or name in model.spec.checks]
+        grades = {
+            self.now.verdict(name).grade
+            for name in wanted
+            if name not in ("multicollinearity", "sample_size", "missing_data", "leakage")
+        }
+        is_off = bool(self.repairs) or bool(grades & {Grade.SEVERE, Grade.HARMFUL, Grade.BESIDE_THE_POINT})
+        if _widening(model, after.model) >= (WORTH_ROBUST_ERRORS if is_off else LIMITS.warn if model.focus else np.inf):
+            text = f"Report HC3 errors, which hold for {the_effect(model)} where the model is only approximate."
+            self.take("standard_errors", replace(HC3_ERRORS, text=text), after)
+
+
+def _burden(alarms: list[str], stage: Stage) -> float:
+    """Before the last stage, what robust errors will clear hardly counts."""
+    return sum(0 if name in OF_THE_ERRORS and stage is not Stage.ERRORS else 1 for name in alarms)
+
+
+def _left_of(variables: set[str], examination: Examination, part: str | None) -> float:
+    """The mean square of the curve in these variables, if it still raises an alarm."""
+    verdict, case = examination.verdict("linearity"), examination.subject.cases[part or ""]
+    if not verdict.is_alarm:
+        return 0.0
+    bends = case.mean.bends
+    sizes = [bend.size**2 for bend in (*bends.found, *bends.scan) if bend.candidate.variables == variables]
+    named = {name for term in case.model.design.terms if term.name in verdict.terms for name in term.variables}
+    if variables <= named and any(bend.candidate.variables == variables for bend in bends.found or bends.scan):
+        return sizes[0]
+    return 0.0
+
+
+def _widening(before: Model, after: Model) -> float:
+    if before.focus:
+        pairs = zip(*comparable_effects([before, after]), strict=True)
+        ratios = np.array([new.numbers(after)[1] / (old.numbers(before)[1] or np.nan) for old, new in pairs])
+    else:
+        with np.errstate(all="ignore"):
+            ratios = (after.estimates.std_error / before.estimates.std_error)[before.in_question[before.layout.columns]]
+    return float(np.fmax.reduce(ratios, initial=0))
+
+
+@one_blas_thread()
+def mend(examination: Examination) -> Examination:
+    work = _Mending(examination, examination)
+    for stage in Stage:
+        while work.one_step(stage) or (stage is Stage.SHAPE and work.one_shape()):
+            pass
+    work.precaution()
+    if not work.repairs:
+        return examination
+    first, last = examination.model, work.now.model
+    was_chosen = first.spec.mended or (last.formula, last.family.name) != (first.formula, first.family.name)
+    spec = replace(last.spec, mended=was_chosen)
+    return Examination(Subject(replace(last, spec=spec, repairs=tuple(work.repairs))))

@@ -1,0 +1,164 @@
+"""The focus, crude, adjusted and mended; and what each step of mending did."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.checks import CHECKS
+from diagnostics.checks.consequences import SIGNIFICANT
+from diagnostics.errors import DiagnosticsError
+from diagnostics.model.building import alone
+from diagnostics.model.core import Model
+from diagnostics.model.focal import COLUMNS, comparable_effects, effects_of, sole_term, stated_values
+from diagnostics.text.formats import interval
+from diagnostics.text.wording import capitalised, count, fixed, listing, number, p_is, percent
+
+CRUDE, ADJUSTED, MENDED = "crude", "adjusted", "mended"
+MOST_SENTENCES = 4
+
+
+def as_first_fitted(model: Model) -> Model:
+    return model.repairs[0].before if model.repairs else model
+
+
+def focus_table(mended: Model) -> pd.DataFrame:
+    """Each effect under each fit, on the scale of the coefficients."""
+    fitted = as_first_fitted(mended)
+    fits = {ADJUSTED: fitted} | ({MENDED: mended} if mended.repairs else {})
+    every = dict(zip(fits, comparable_effects(list(fits.values())), strict=True))
+    rows = []
+    for name in fitted.focus:
+        places = [k for k, effect in enumerate(every[ADJUSTED]) if effect.predictor == name]
+        # Contrasts are stated wherever one of the fits needs them.
+        is_stated = (
+            not sole_term(fitted, name)
+            or every[ADJUSTED][places[0]].contrast != next(effects_of(fitted, name)).contrast
+        )
+        crude = _crude(mended, name, is_stated)
+        for k, place in enumerate(places):
+            last = (
+                every[MENDED][place] if len(every.get(MENDED, ())) == len(every[ADJUSTED]) else every[ADJUSTED][place]
+            )
+            contrast = max(every[ADJUSTED][place].contrast, last.contrast, key=len)
+            rows += [(name, contrast, CRUDE, *crude[k])] if len(crude) == len(places) else []
+            rows += [
+                (name, contrast, fit, *own[place].numbers(fits[fit]))
+                for fit, own in every.items()
+                if len(own) == len(every[ADJUSTED])
+            ]
+    return pd.DataFrame(rows, columns=["predictor", "contrast", "fit", *COLUMNS]).set_index("predictor")
+
+
+def _crude(mended: Model, name: str, is_stated: bool) -> list[list[float]]:
+    if (model := as_first_fitted(mended)).formula.predictors == (name,):
+        return []
+    try:
+        crude = alone(model, name, mended.spec)
+    except DiagnosticsError:
+        return []
+    return [each.numbers(crude) for each in effects_of(crude, name, stated_values(model, name) if is_stated else None)]
+
+
+def measure(model: Model) -> str:
+    """What an effect is called, as it is shown."""
+    if model.family.ratio_name:
+        return model.family.ratio_name
+    return f"difference in {model.family.unit_of(f'mean {model.outcome.name}')}"
+
+
+def shown(model: Model, estimate: float, low: float, high: float, said: str = "") -> str:
+    """Such as '1.26 (1.18 to 1.34)': a ratio where the family has them, to the decimals that its interval needs."""
+    with np.errstate(over="ignore"):
+        estimate, low, high = np.exp([estimate, low, high]) if model.family.ratio_name else (estimate, low, high)
+    if not low < high:
+        return number(estimate)
+    finest = min(high - low, low) if model.family.ratio_name else (high - low) / 4
+    decimals = 1 - int(np.floor(np.log10(finest))) if 1e-5 < finest < 1e9 and high < 1e9 else None
+    show = (
+        number
+        if decimals is None
+        else partial(fixed, decimals=max(decimals, 2 * bool(model.family.ratio_name and high < 100)))
+    )
+    return f"{show(estimate)} ({said}{interval(low, high, show)})"
+
+
+def focus_sentences(model: Model, table: pd.DataFrame) -> Iterator[str]:
+    fitted = as_first_fitted(model)
+    effects = list(table.groupby(["predictor", "contrast"], sort=False))
+    for (name, contrast), own in effects[:MOST_SENTENCES]:
+        others = [each for each in fitted.formula.predictors if each != name]
+        says = {
+            CRUDE: "crude",
+            ADJUSTED: f"adjusted for {listing(others, 4)}" if others else "as fitted",
+            MENDED: "once mended",
+        }
+        parts: list[str] = []
+        for row in own.itertuples():
+            figures = shown(fitted, row.estimate, row.conf_low, row.conf_high, "95% interval " * (not parts))
+            p = f", {p_is(row.p_value)}" if row.p_value >= 0 and row.fit != CRUDE else ""
+            parts.append(f"{says[row.fit]}, {figures if np.isfinite(row.estimate) else 'no finite estimate'}{p}")
+        yield f"{capitalised(measure(fitted))} for {name}, {contrast}: {'; '.join(parts)}."
+    if len(effects) > MOST_SENTENCES:
+        yield f"The focus has {len(effects) - MOST_SENTENCES} more contrasts."
+
+
+def steps_table(model: Model) -> pd.DataFrame:
+    """With a focus, each step also has the effect that mending moves most, and its move in standard errors."""
+    models = [*(repair.before for repair in model.repairs), model]
+    rows = [(each.check, each.label, str(after.formula)) for each, after in zip(model.repairs, models[1:], strict=True)]
+    table = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="step"), ["check", "remedy", "formula"])
+    if not model.focus:
+        return table
+    every = comparable_effects(models)
+    blank = [[np.nan] * len(COLUMNS)] * len(every[0])
+    numbers = np.array(
+        [
+            [effect.numbers(each) for effect in own] if len(own) == len(every[0]) else blank
+            for each, own in zip(models, every, strict=True)
+        ]
+    )
+    with np.errstate(all="ignore"):
+        shifts = np.diff(numbers[..., 0], axis=0) / numbers[:-1, :, 1]
+    k = int(np.nan_to_num(np.abs(shifts)).sum(axis=0).argmax())
+    table["effect"] = f"{every[0][k].predictor}, {every[-1][min(k, len(every[-1]) - 1)].contrast}"
+    table["estimate_before"] = numbers[:-1, k, 0]
+    return table.assign(**dict(zip(COLUMNS, numbers[1:, k].T, strict=True)), shift=shifts[:, k])
+
+
+def fragility_sentences(model: Model, table: pd.DataFrame) -> Iterator[str]:
+    for name, row in table.head(MOST_SENTENCES).iterrows():
+        parts = []
+        if row["overturned_by"] > 0:
+            becomes = "significant" if row["p_without"] < SIGNIFICANT else "not significant"
+            size = f"{count(int(row['overturned_by']), 'row')} ({percent(row['share_of_rows'])})"
+            parts.append(f"leaving out {size}, chosen to do so, makes it {becomes} ({p_is(row['p_without'])})")
+        if row.get("robustness_of_significance", 0) > 0:
+            parts.append(
+                f"a confounder would remove it if it explained {percent(row['robustness_value'])} of what is left of "
+                f"both {name} and {model.outcome.name} (robustness value), and its classical significance at "
+                f"{percent(row['robustness_of_significance'])}"
+            )
+        if row.get("e_value_of_interval", 1) > 1:
+            which = f" for {row['e_value_for']}" * (row["e_value_for"] != row["contrast"])
+            parts.append(
+                f"a confounder would need a risk ratio of {number(row['e_value'])} with both {name} and "
+                f"{model.outcome.name} to remove it (E-value{which}), and of {number(row['e_value_of_interval'])} to "
+                "bring its interval to 1"
+            )
+        if parts:
+            yield f"For {name}, {row['contrast']}: {'; '.join(parts)}."
+
+
+def steps_shown(model: Model) -> pd.DataFrame:
+    """For a reader: the checks by their titles, and the focus as it is reported."""
+    steps = steps_table(model)
+    table = pd.DataFrame(
+        {"Fault": [CHECKS[name].title for name in steps["check"]], "Remedy": steps["remedy"]}, steps.index
+    )
+    if model.focus:
+        table[f"{capitalised(measure(model))} for {steps['effect'].iloc[0]}"] = [
+            shown(model, row.estimate, row.conf_low, row.conf_high) for row in steps.itertuples()
+        ]
+    return table.rename_axis(columns="column")
