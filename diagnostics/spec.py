@@ -11,7 +11,7 @@ from diagnostics.text.wording import label
 AS_FITTED = "as_fitted"
 CHOICES = {
     "covariance": (
-        *("classical", "HC1", "HC2", "HC3", "cluster", "CR1", "wild"),
+        *("classical", "HC1", "HC2", "HC3", "HC3PL", "cluster", "CR1", "wild"),
         *("newey_west", "bootstrap", "design", AS_FITTED),
     ),
     "estimator": (

@@ -1,5 +1,6 @@
 """Does the mended focus hold a real population's? python -m benchmarks.real.mended"""
 
+import re
 from functools import cache
 
 import click
@@ -30,7 +31,9 @@ def run(name, family, formula, replicates):
 
     @cache
     def whole(formula, family):
-        return diagnostics.diagnose(frame, formula, family=family, checks=[])
+        # A sample may lack the population's few zeros, and so have taken a logarithm.
+        defined = (frame[re.findall(r"log\((\w+)\)", formula)] > 0).all(axis=1)
+        return diagnostics.diagnose(frame[defined], formula, family=family, checks=[])
 
     for rows in SIZES:
         for replicate, (_, plain) in enumerate(samples(frame, family, formula, rows, replicates, checks=[])):
@@ -62,7 +65,9 @@ def main(tuning, replicates, by_model):
     chosen = [each for each in MODELS if is_tuning(each[0]) == tuning]
     found = pd.concat(Parallel(-1)(delayed(run)(*each, replicates) for each in chosen))
     for groups in found.groupby("fit"), found[found["fit"] == "mended"].groupby("model" if by_model else "rows"):
-        click.echo(markdown(pd.DataFrame({name: summary(own) for name, own in groups}).T.reset_index(names="")) + "\n")
+        click.echo(
+            markdown(pd.DataFrame({str(name): summary(own) for name, own in groups}).T.reset_index(names="")) + "\n"
+        )
 
 
 if __name__ == "__main__":

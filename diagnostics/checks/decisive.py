@@ -106,16 +106,18 @@ def _with_their_like(fit: Fit, rows: Array, rest: Fit, column: int) -> tuple[Arr
 def _sound_residuals(fit: Fit, rows: Array, sizes: Array, rest: Fit) -> Iterator[Array]:
     """Standardised residuals for `rows`, once the model has been fitted to sound errors."""
     rng, q = np.random.default_rng(0), times(fit.q[rows], at(fit.weights.cases, rows), -0.5)
+    left = np.maximum(1 - row_norms_squared(q), 1e-9)
+    directions, lengths, _ = np.linalg.svd(q, full_matrices=False)
     # The other rows' pull on the fit is a sum of many, and so is normal.
-    values, vectors = np.linalg.eigh(np.eye(fit.rank) - q.T @ q)
-    elsewhere = rng.normal(size=(DRAWS, fit.rank)) @ (vectors * np.sqrt(values.clip(0))) @ vectors.T
+    elsewhere = (
+        rng.normal(size=(DRAWS, len(rows))) @ (directions * lengths * np.sqrt((1 - lengths**2).clip(0))) @ directions.T
+    )
     for errors in _sound_errors(fit, rows, sizes, rest, rng):
-        pull = errors @ q + elsewhere
-        residuals = (errors - pull @ q.T) / np.sqrt(np.maximum(1 - row_norms_squared(q), 1e-9))
+        plain = errors - errors @ q @ q.T - elsewhere
+        residuals = plain / np.sqrt(left)
         if np.isfinite(fit.df_inference):
-            squares = np.sum(errors**2, axis=1) + rng.gamma((fit.n - len(rows)) / 2 + 1e-9, 2, DRAWS)
-            left_over = np.maximum(squares - np.sum(pull**2, axis=1), np.max(residuals**2, axis=1))
-            residuals /= np.sqrt(left_over / fit.df_resid)[:, None]
+            squares = np.sum(plain**2, axis=1) + rng.gamma(max(round(fit.df_resid - left.sum(), 6), 1e-9) / 2, 2, DRAWS)
+            residuals /= np.sqrt(np.maximum(squares, np.max(residuals**2, axis=1)) / fit.df_resid)[:, None]
         yield residuals
 
 

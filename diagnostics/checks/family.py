@@ -171,26 +171,30 @@ def _proposals(case: Case, ends: Range) -> Iterator[Proposal]:
         yield Proposal(
             "ordinal model", "Fit an ordinal model, which uses only the order of the values.", {"family": "ordinal"}
         )
+    floor = ends.floor if np.isfinite(ends.floor) else min(y.min(), 0)
+    above = f"{response.code} {'-+'[int(floor < 0)]} {label(abs(floor))}" if floor else response.code
+
+    def of(outcome: str) -> dict[str, str]:
+        return {"formula": str(model.formula.with_response(parse(f"{outcome} ~ 1").response)), **errors}
+
     if np.isfinite(ends.ceiling):
-        floor = ends.floor if np.isfinite(ends.floor) else min(y.min(), 0)
-        shifted = f"({response.code} {'-+'[int(floor < 0)]} {label(abs(floor))})" if floor else response.code
-        share = f"I({shifted} / {label(ends.ceiling - floor)})" if (floor, ends.ceiling) != (0, 1) else response.code
-        formula = str(model.formula.with_response(parse(f"{share} ~ 1").response))
+        share = f"I({f'({above})' if floor else above} / {label(ends.ceiling - floor)})"
+        share = response.code if (floor, ends.ceiling) == (0, 1) else share
         text = f"Fit a fractional logit to {share}, whose mean then stays between the ends."
-        yield Proposal("fractional logit", text, {"family": "fractional", "formula": formula, **errors})
-    elif kind == "a count":
-        yield Proposal(
-            "negative binomial model",
-            f"Fit a negative binomial model; {ratios}.",
-            {"family": "negative_binomial", **errors},
-        )
-    elif y.min() > 0:
-        text = f"Fit a gamma model, which keeps {response.name} in its own units; {ratios}."
+        yield Proposal("fractional logit", text, {"family": "fractional", **of(share)})
+        return
+    # These families have their floor at 0.
+    above = f"I({above})" if floor else above
+    if kind == "a count":
+        text = f"Fit a negative binomial model to {above}; {ratios}."
+        yield Proposal("negative binomial model", text, {"family": "negative_binomial", **of(above)})
+    elif y.min() > floor:
         yield from outcome_transforms(case, powers=(0.0, 1.0))
+        text = f"Fit a gamma model, which keeps {response.name} in its own units; {ratios}."
         yield Proposal("gamma model", text, {"family": "gamma", **errors})
-    if y.min() == 0 and np.isinf(ends.ceiling):
-        text = f"Fit a quasi-Poisson model with robust errors, which takes zeros and amounts alike; {ratios}."
-        yield Proposal("quasi-Poisson model", text, {"family": "quasi_poisson", **errors})
+    if y.min() == floor:
+        text = f"Fit a quasi-Poisson model to {above}, with robust errors. It takes zeros and amounts alike; {ratios}."
+        yield Proposal("quasi-Poisson model", text, {"family": "quasi_poisson", **of(above)})
 
 
 CHECK = Check(

@@ -67,7 +67,10 @@ def _undeclared(case: Case) -> Verdict | None:
     related = [(_widening(model, each), each) for p, each in evidence if p * len(evidence) < ALARM_P]
     if not related:
         return None
-    widening, (keyword, column, dependence) = max(related, key=lambda pair: pair[0])
+    # In a panel the units are the usual clusters, and there are seldom enough periods to serve.
+    widening, (keyword, column, dependence, _) = max(
+        related, key=lambda pair: (pair[0] >= LIMITS.warn and not pair[1].is_time, pair[0])
+    )
     spec, method = model.spec.changed(**{keyword: column}), replace(model.method, covariance=Classical())
     declared = Case(replace(model, spec=spec, dependence=dependence, method=method))
     verdict = over_time(declared) if dependence.cluster is None else within_groups(declared, dependence.cluster, column)

@@ -1,6 +1,7 @@
 """Missing data: how many rows were lost, and were they like the others?"""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 
 from diagnostics.checks.base import Proposal, Verdict
 from diagnostics.checks.check import Check, Subject
+from diagnostics.checks.dropout import dropout
 from diagnostics.checks.grading import ALARM_P, Grade, Limits, grade
 from diagnostics.data.table import is_labels
 from diagnostics.model.core import Model
@@ -77,7 +79,17 @@ def comparison(model: Model) -> pd.DataFrame:
 
 
 def examine(subject: Subject) -> Verdict:
-    model, sample = subject.model, subject.model.sample
+    verdict, left = _lost_rows(subject.model), dropout(subject.model)
+    if left is None:
+        return verdict
+    statistics = {**verdict.statistics, **left.statistics}
+    if verdict.is_alarm:
+        return replace(verdict, summary=f"{verdict.summary} {left.summary}", statistics=statistics)
+    return replace(left, statistics=statistics, tables=verdict.tables)
+
+
+def _lost_rows(model: Model) -> Verdict:
+    sample = model.sample
     cases = _cases(model)
     lost = int(cases @ sample.incomplete)
     total = lost + model.n

@@ -101,7 +101,9 @@ def examine(subject: Subject) -> Verdict:
         summary = (
             f"There are {have}, but Riley's criteria for a prediction model ask for {count(needed, 'row')}, not {n:,}."
         )
-        return verdict(Grade.HARMFUL, summary).allowed_for(model.allowance(Fault.SMALL_SAMPLE))
+        if parameters > 2 and shrinkage < RILEY_SHRINKAGE:
+            return verdict(Grade.HARMFUL, summary).allowed_for(model.allowance(Fault.SMALL_SAMPLE))
+        return verdict(Grade.HARMFUL, f"{summary} Only more rows can help.", proposals=tuple)
     remarks = []
     if needed > n and not model.spec.explains:
         remarks.append(f"Riley's criteria for a prediction model ask for {count(needed, 'row')}, not {n:,}")

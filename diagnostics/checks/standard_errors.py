@@ -228,10 +228,15 @@ def _in_a_series(case: Case) -> Verdict:
         )
         seen = np.minimum(seen, np.maximum(kept, 1e-3) / np.maximum(whole, 1e-3))
     seen *= 1 - is_robust * width / periods
-    quantiles = (tails.t_quantile((1 + LEVEL) / 2, df) for df in (1.5 * periods / width, periods))
-    ratios, stretches = np.divide(*quantiles) / np.sqrt(seen) * judged, periods * (1 - rho) / (1 + rho) * judged
+    # A robust error knows only the periods in which its predictor moves.
+    carriers = _carriers(fit, fit.weights.cases) if is_robust else np.full(len(rho), periods)
+    quantiles = (
+        tails.t_quantile((1 + LEVEL) / 2, df) for df in (np.minimum(1.5 * periods / width, 1.5 * carriers), periods)
+    )
+    ratios = np.divide(*quantiles) / np.sqrt(seen) * judged
+    stretches = np.minimum(periods * (1 - rho) / (1 + rho), carriers) * judged
     found = Shortfall(model, ratios, stretches, np.full(len(rho), 0.0 if is_robust else series.p))
-    cause = ", as the series is short for how slowly it changes"
+    cause = ", as few independent stretches of the series carry it"
     verdict = found.judged(
         STEADY_LIMITS, cause, "The series is long enough, for its autocorrelation, to give each error."
     )

@@ -27,6 +27,7 @@ class Suspect(NamedTuple):
     keyword: str
     column: str
     dependence: Dependence
+    is_time: bool
 
 
 def _is_named(pattern: re.Pattern[str], name: str) -> bool:
@@ -45,7 +46,9 @@ def _lies_in_blocks(column: pd.Series) -> bool:
 def suspects(table: Table, used: Array, taken: Collection[str], with_dummies: Collection[str]) -> Iterator[Suspect]:
     """A unit's dummies do not make its rows independent, so its column is tried although the model uses it."""
     taken = {*taken, *table.doubts} - {
-        name for name in with_dummies if _is_named(UNITS, name) or table.frame[name].nunique() >= MANY_GROUPS
+        name
+        for name in with_dummies
+        if name in table.frame and (_is_named(UNITS, name) or table.frame[name].nunique() >= MANY_GROUPS)
     }
     for name in (name for name in table.frame if name not in taken):
         column = table.frame[name] if used.all() else table.frame[name][used]
@@ -58,6 +61,6 @@ def suspects(table: Table, used: Array, taken: Collection[str], with_dummies: Co
         if is_time and distinct == len(column) and not is_labels(column):
             # A duration has such a name too, but the file is not in its order.
             if is_dates(column) or column.is_monotonic_increasing or column.is_monotonic_decreasing:
-                yield Suspect("order", name, Dependence.of(None, column))
+                yield Suspect("order", name, Dependence.of(None, column), is_time)
         elif distinct <= len(column) / 2 and (column.dtype.kind != "f" or not (column % 1).any()):
-            yield Suspect("cluster", name, Dependence.of(column, None))
+            yield Suspect("cluster", name, Dependence.of(column, None), is_time)

@@ -14,15 +14,15 @@ from scipy import special
 from diagnostics.data.table import is_labels
 from diagnostics.data.weights import at, times
 from diagnostics.design.expressions import Labels
+from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
 from diagnostics.families.base import Family
 from diagnostics.fitting.estimator import Estimator
 from diagnostics.fitting.problem import Problem
 from diagnostics.fitting.resampling import Subset
-from diagnostics.inference.imputation import imputations_for
+from diagnostics.inference.imputation import sweeps
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import row_blocks, weighted_gram
-from diagnostics.runtime.progress import track
 
 BURN_IN, THINNING, CANDIDATES = 10, 3, 20
 
@@ -74,6 +74,10 @@ class _Chain:
     problem: Problem
     predictors: dict[str, _Predictor]
     rng: np.random.Generator
+    helpers: Array
+    """Complete columns that are no part of the model, but say something of the gaps."""
+    learning: int
+    """Rows after so many teach nothing, and are drawn without their outcomes."""
 
     def _frame(self, names: set[str] | frozenset[str], rows: Array) -> pd.DataFrame:
         return pd.DataFrame({name: self.predictors[name].as_data(self.predictors[name].values[rows]) for name in names})
@@ -94,12 +98,12 @@ class _Chain:
         self.problem.x[each.gaps[:, None], columns] = np.nan_to_num(new, posinf=0, neginf=0)
 
     def sweep(self) -> None:
-        drawn = np.sort(self.rng.integers(len(self.problem.y), size=len(self.problem.y)))
+        drawn = np.sort(self.rng.integers(self.learning, size=self.learning))
         resample = self.problem.take(Subset(drawn))
         fit = resample.fit()
         coefficients, scale, family = Estimator().coefficients(resample, fit), fit.scale, fit.family
         blocks = [each.columns() for each in self.predictors.values()]
-        ends, data = np.cumsum([0, *(block.shape[1] for block in blocks)]), np.hstack(blocks)
+        ends, data = np.cumsum([0, *(block.shape[1] for block in blocks)]), np.hstack([*blocks, self.helpers])
         centre, spread = data[drawn].mean(axis=0), np.maximum(data.std(axis=0), 1e-300)
         data = (data - centre) / spread
         products = weighted_gram(data, np.bincount(drawn, minlength=len(data)) / len(data)) + 1e-6 * np.eye(len(centre))
@@ -148,24 +152,38 @@ class _Chain:
             eta = np.repeat(rest, offered.shape[1], axis=0) + part.predictors(new, slopes)
             misfit = times(family.unit_deviance(problem.y[rows], eta), at(problem.weights.row_precision, rows))
         log_weights = np.where(np.isfinite(misfit), -misfit / (2 * max(scale, 1e-300)), -np.inf).reshape(offered.shape)
+        is_defined = np.isfinite(new).all(axis=1).reshape(offered.shape)
+        # Without its outcome, a row takes any fresh draw.
+        blind = np.where(is_defined, np.where(np.arange(offered.shape[1]), 0, -50.0), -np.inf)
+        log_weights = np.where(gaps[:, None] < self.learning, log_weights, blind)
         chosen = np.argmax(log_weights + self.rng.gumbel(size=offered.shape), axis=1)
         each.values[gaps] = offered[np.arange(len(gaps)), chosen]
 
 
-def completed_designs(problem: Problem, frame: pd.DataFrame) -> Iterator[Array]:
+def _with_helpers(problem: Problem, helpers: Array) -> Problem:
+    """They may bear on the outcome too. For several classes they only inform the predictors."""
+    if not helpers.size or problem.layout.loadings.shape[1] > 1:
+        return problem
+    x = np.asfortranarray(np.hstack([problem.x, helpers]))
+    return replace(problem, x=x, layout=Layout.single(("",) * x.shape[1]))
+
+
+def completed_designs(problem: Problem, frame: pd.DataFrame, helpers: Array, learning: int) -> Iterator[Array]:
     """`frame` holds the predictors of the problem's rows, with their gaps."""
-    spec, formula = problem.spec, problem.design.encoding.formula
+    spec, formula, in_a_fold = problem.spec, problem.design.encoding.formula, learning < len(frame)
     # Draws are dealt out in an order that depends on the values alone.
     ranks = [pd.factorize(frame[name], sort=True)[0] for name in formula.predictors]
-    order = np.lexsort((*ranks, problem.y))
-    rng, back = np.random.default_rng(spec.seed), np.argsort(order)
+    is_blind = np.arange(len(frame)) >= learning
+    order = np.lexsort((*helpers.T.round(8), *ranks, np.where(is_blind, 0, problem.y), is_blind))
+    rng, back, width = np.random.default_rng(spec.seed), np.argsort(order), problem.x.shape[1]
     labels = {*spec.categorical, *formula.used_as("labels")}
     predictors = {name: _Predictor.of(frame[name].iloc[order], name in labels, rng) for name in formula.predictors}
-    chain = _Chain(replace(problem.take(Subset(order)), rows=None), predictors, rng)
+    ordered = _with_helpers(replace(problem.take(Subset(order)), rows=None), helpers[order])
+    chain = _Chain(ordered, predictors, rng, helpers[order], learning)
     for each in predictors.values():
         if len(each.gaps):
             chain.refresh(each)
-    for step in track(range(1, BURN_IN + imputations_for(problem.x.size) * THINNING + 1), "Imputing"):
+    for is_kept in sweeps(problem.x.size, in_a_fold, BURN_IN, THINNING):
         chain.sweep()
-        if step > BURN_IN and (step - BURN_IN) % THINNING == 0:
-            yield np.asfortranarray(chain.problem.x[back])
+        if is_kept:
+            yield np.asfortranarray(chain.problem.x[back, :width])

@@ -6,6 +6,7 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
+from diagnostics.data.weights import times
 from diagnostics.design.dependence import Dependence
 from diagnostics.errors import DiagnosticsError
 from diagnostics.fitting.equations import Equations
@@ -87,13 +88,27 @@ class Sandwich(Covariance):
 
 
 class HC3(Sandwich):
-    robust_to, sources = ROBUST, ("MacKinnon and White 1985",)
+    robust_to = ROBUST
+    sources: ClassVar[tuple[str, ...]] = ("MacKinnon and White 1985",)
     leverage_power = 2
 
     def meat(self, equations: Equations, dependence: Dependence) -> Meat:
         matrix = equations.by_row().squares(equations.weights.cases, self.leverage_power, equations.scale)
         matrix = matrix * (1 if self.leverage_power else equations.n / max(equations.n - equations.rank, 1))
         return Meat(matrix, equations.df, f"HC{self.leverage_power + 1} robust standard errors")
+
+
+class HC3PL(HC3):
+    """Each coefficient has as many degrees of freedom as rows carry it, by their partial leverages."""
+
+    sources = (*HC3.sources, "Kranz 2024")
+
+    def meat(self, equations: Equations, dependence: Dependence) -> Meat:
+        shares = sum((block @ np.nan_to_num(equations.root).T) ** 2 for block in equations.by_row().information())
+        shares = shares / np.maximum(np.sum(shares, axis=0), 1e-300)
+        carriers = 1 / np.maximum(times(shares**2, equations.weights.cases, -1).sum(axis=0), 1e-300)
+        method = "HC3 robust standard errors, with degrees of freedom from partial leverages"
+        return Meat(super().meat(equations, dependence).matrix, np.clip(carriers - 1, 1, equations.df), method)
 
 
 class HC2(HC3):

@@ -16,7 +16,18 @@ from diagnostics.fitting.problem import Problem
 from diagnostics.fitting.separation import Separation, find_separation
 from diagnostics.inference.as_fitted import AsFitted
 from diagnostics.inference.bootstrap import Bootstrap
-from diagnostics.inference.covariance import CR1, HC1, HC2, HC3, ByDesign, Classical, Clustered, Covariance, NeweyWest
+from diagnostics.inference.covariance import (
+    CR1,
+    HC1,
+    HC2,
+    HC3,
+    HC3PL,
+    ByDesign,
+    Classical,
+    Clustered,
+    Covariance,
+    NeweyWest,
+)
 from diagnostics.inference.wild import Wild
 from diagnostics.spec import AS_FITTED, Spec
 from diagnostics.text.wording import listing, quoted
@@ -26,6 +37,7 @@ COVARIANCES: dict[str, Covariance] = {
     "HC1": HC1(),
     "HC2": HC2(),
     "HC3": HC3(),
+    "HC3PL": HC3PL(),
     "cluster": Clustered(),
     "CR1": CR1(),
     "wild": Wild(),

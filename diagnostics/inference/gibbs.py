@@ -10,7 +10,9 @@ PRIOR_SCALE = 0.01
 
 
 class Sampler:
-    def __init__(self, data: Array, seed: int) -> None:
+    def __init__(self, data: Array, seed: int, learning: int | None = None) -> None:
+        """Only the first `learning` rows inform the parameters."""
+        self._learning = data[:learning]
         self.data, self._rng, mask = data, np.random.default_rng(seed), np.isnan(data)
         self._mean, self._precision = np.nanmean(data, axis=0), np.eye(data.shape[1])
         patterns = np.unique(np.packbits(mask, axis=1), axis=0, return_inverse=True)[1].ravel()
@@ -35,15 +37,15 @@ class Sampler:
             self.data[rows[:, None], columns] = mean[columns] - known @ precision[columns].T @ covariance + noise
 
     def _draw_mean(self) -> None:
-        rows, width = self.data.shape
+        rows, width = self._learning.shape
         covariance = np.linalg.inv(rows * self._precision + np.eye(width))
         noise = np.linalg.cholesky(covariance) @ self._rng.normal(size=width)
-        self._mean = covariance @ self._precision @ self.data.sum(axis=0) + noise
+        self._mean = covariance @ self._precision @ self._learning.sum(axis=0) + noise
 
     def _draw_precision(self) -> None:
         """The noise is reduced to its cross-products before it is scaled."""
-        rows, width = self.data.shape
-        squares = summed(lambda some: gram(self.data[some] - self._mean), rows, width)
+        rows, width = self._learning.shape
+        squares = summed(lambda some: gram(self._learning[some] - self._mean), rows, width)
         root = np.linalg.cholesky(np.linalg.inv(squares + PRIOR_SCALE * np.eye(width)))
         noise = self._rng.standard_normal((rows + 1, width))
         self._precision = root @ (noise.T @ noise) @ root.T

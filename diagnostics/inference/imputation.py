@@ -10,29 +10,38 @@ from diagnostics.numerics.arrays import Array
 from diagnostics.runtime.progress import track
 
 IMPUTATIONS, BURN_IN, THINNING = 20, 30, 5
-LARGE_DESIGN, IMPUTATIONS_IF_LARGE = 2_000_000, 5
+LARGE_DESIGN, IMPUTATIONS_IF_LARGE, IMPUTATIONS_IN_A_FOLD = 2_000_000, 5, 3
 
 
-def imputations_for(cells: int) -> int:
-    return IMPUTATIONS_IF_LARGE if cells > LARGE_DESIGN else IMPUTATIONS
+def sweeps(cells: int, in_a_fold: bool, burn_in: int, thinning: int) -> Iterator[bool]:
+    """For each sweep of a sampler, whether its draw is kept. A fold needs only coefficients, and so fewer."""
+    wanted = IMPUTATIONS_IN_A_FOLD if in_a_fold else IMPUTATIONS_IF_LARGE if cells > LARGE_DESIGN else IMPUTATIONS
+    burn_in, thinning = (burn_in // 3, 1) if in_a_fold else (burn_in, thinning)
+    steps = range(1, burn_in + wanted * thinning + 1)
+    return (
+        step > burn_in and (step - burn_in) % thinning == 0
+        for step in (steps if in_a_fold else track(steps, "Imputing"))
+    )
 
 
-def completed_designs(x: Array, informants: Array, columns: Array, seed: int) -> Iterator[Array]:
-    """Draws the missing cells of `columns` from a joint normal model of them and the outcome."""
+def completed_designs(x: Array, informants: Array, columns: Array, seed: int, learning: int) -> Iterator[Array]:
+    """Draws the missing cells of `columns` from a joint normal model of them and the informants.
+
+    Rows after the first `learning` teach it nothing.
+    """
     from diagnostics.inference.gibbs import Sampler
 
-    data = np.column_stack([x[:, columns], informants])
+    data, in_a_fold = np.column_stack([x[:, columns], informants]), learning < len(x)
     centre, spread = np.nanmean(data, axis=0), np.nanstd(data, axis=0)
     spread[spread == 0] = 1
     data = (data - centre) / spread
     # Draws are dealt out in an order that depends on the values alone.
-    order = np.lexsort(np.round(np.nan_to_num(data, nan=np.inf), 8).T)
-    sampler, back = Sampler(np.ascontiguousarray(data[order]), seed), np.argsort(order)
+    order = np.lexsort((*np.round(np.nan_to_num(data, nan=np.inf), 8).T, np.arange(len(x)) >= learning))
+    sampler, back = Sampler(np.ascontiguousarray(data[order]), seed, learning), np.argsort(order)
     rows, places = np.nonzero(np.isnan(x[:, columns]))
-    wanted = imputations_for(data.size)
-    for step in track(range(1, BURN_IN + wanted * THINNING + 1), "Imputing"):
+    for is_kept in sweeps(data.size, in_a_fold, BURN_IN, THINNING):
         sampler.update()
-        if step > BURN_IN and (step - BURN_IN) % THINNING == 0:
+        if is_kept:
             completed = np.nan_to_num(x)
             completed[rows, columns[places]] = sampler.data[back[rows], places] * spread[places] + centre[places]
             yield completed

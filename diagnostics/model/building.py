@@ -18,8 +18,9 @@ from diagnostics.fitting.estimator import Estimator
 from diagnostics.fitting.problem import Problem
 from diagnostics.fitting.resampling import Subset
 from diagnostics.fitting.selection import search
-from diagnostics.inference import compatible, imputation
+from diagnostics.inference import imputation
 from diagnostics.inference.estimation import Method
+from diagnostics.model.completing import completed_designs, is_chained
 from diagnostics.model.core import Model, ModelOf
 from diagnostics.model.incomplete import incomplete_design
 from diagnostics.model.sample import Sample, choose_sample, crossed_column, outcome_in
@@ -135,20 +136,13 @@ def _case_by_case(problem: Problem) -> tuple[Problem, Array]:
 
 
 def _imputed(model: Model) -> Model:
-    method, sample, kept = model.method, model.sample, model.ml_fit.basis.kept
+    method, kept = model.method, model.ml_fit.basis.kept
     if not (method.estimator.pools and method.covariance.pools):
         what = "a bootstrap" if method.estimator.pools else f"estimator={quoted(model.spec.estimator)}"
         raise DiagnosticsError(f"missing='impute' does not go with {what}, which Rubin's rules cannot pool.")
     problem, rows = incomplete_problem(model)
     problem, single = _case_by_case(problem)
-    # The outcome must be in the imputation model, and so must whatever decided who was sampled.
-    informants, sampling = model.family.informants(model.outcome, problem.y, problem.offset), problem.weights.sampling
-    informants = informants if sampling is None else np.column_stack([informants, np.log(sampling)])
-    designs = imputation.completed_designs(problem.x, informants, kept[int(model.design.intercept) :], model.spec.seed)
-    if bent := compatible.is_needed(
-        model.design, [name for name in model.formula.predictors if name in sample.missing]
-    ):
-        designs = compatible.completed_designs(problem, sample.table.frame.iloc[rows[single]])
+    designs, bent = completed_designs(model, problem, rows[single]), is_chained(model)
     analyses = [method.estimate(replace(problem, x=each).only(kept.tolist())).estimates for each in designs]
     if any(np.isnan(analysis.estimate[model.layout.of_columns(kept)]).any() for analysis in analyses):
         raise DiagnosticsError("The imputed data sets have no finite estimates. Use estimator='firth' as well.")

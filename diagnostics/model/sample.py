@@ -153,7 +153,9 @@ def _choose_formula(table: Table, spec: Spec) -> tuple[Formula, dict[str, str]]:
     roles = spec.roles
     for name in (*roles, *(name for keyword in COLUMN_LISTS for name in getattr(spec, keyword) or ())):
         table.require(name)
-    excluded = dict.fromkeys(spec.exclude, "left out on request")
+    excluded = dict.fromkeys(spec.auxiliary, "only helps to impute") | dict.fromkeys(
+        spec.exclude, "left out on request"
+    )
 
     def usable(response: Sequence[str]) -> list[str]:
         excluded.update(

@@ -16,6 +16,7 @@ from diagnostics.fitting.fitted import Fitted
 from diagnostics.fitting.problem import Problem
 from diagnostics.fitting.resampling import Subset
 from diagnostics.fitting.selection import search
+from diagnostics.model.completing import completed_designs
 from diagnostics.model.users_estimator import fitted_clone, rows_at
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import rows_of, squared_norms_of_product
@@ -38,22 +39,21 @@ def logistic_regression(penalty: float, **options: Any) -> Any:
     return estimator.set_params(**({"alpha": penalty} if "alpha" in estimator.get_params() else {"C": 1 / penalty}))
 
 
+def _imputed(rows: Rows, train: Array, positions: Array) -> tuple[Array, list[Array]]:
+    """The design with each gap at what the other predictors say of it, and some drawn designs of the training rows."""
+    x, gappy = rows.problem.x.copy(order="F"), np.flatnonzero(np.isnan(rows.problem.x).any(axis=1))
+    both = np.r_[train, gappy]
+    problem = replace(rows.problem.take(Subset(both)), rows=None)
+    drawn = list(completed_designs(rows.model.candidates or rows.model, problem, positions[both], len(train)))
+    x[gappy] = np.mean([each[len(train) :] for each in drawn], axis=0)
+    return x, [each[: len(train)] for each in drawn]
+
+
 def fold_design(rows: Rows, train: Array) -> Array:
     """The design for all rows, with spline knots and imputations learnt from `train`."""
     x, encoding = rows.problem.x, rows.design.encoding
-    if rows.model.spec.missing == "impute" and np.isnan(x).any():
-        with quietly():
-            # Needed before scikit-learn 1.10, and warned of since.
-            from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-        from sklearn.impute import IterativeImputer
-        from sklearn.linear_model import Ridge
-        from sklearn.pipeline import make_pipeline
-        from sklearn.preprocessing import StandardScaler
-
-        imputer = IterativeImputer(Ridge(), max_iter=5, skip_complete=True, keep_empty_features=True)
-        with quietly():
-            pipeline = make_pipeline(StandardScaler(), imputer).fit(x[train[:: max(1, len(train) // 20_000)]])
-            return pipeline[0].inverse_transform(pipeline.transform(x))
+    if rows.positions is not None and np.isnan(x).any():
+        return _imputed(rows, train, rows.positions)[0]
     if not encoding.has_knots:
         return x
     fresh = encoding.without_knots()
@@ -86,9 +86,22 @@ def _selected(problem: Problem) -> Problem:
 
 def _learnt(rows: Rows, train: Subset, fenced: bool) -> tuple[Problem, Fitted, Array]:
     """All rows as this fold encodes them, the fit to its training rows, and its coefficients."""
-    model, every = rows.model, replace(rows.problem, x=fold_design(rows, train.rows))
-    train = (within_fences(rows, train) if fenced else train).in_order()
-    problem, estimator = _selected(every.take(train)), estimator_for(every.spec)
+    model, estimator = rows.model, estimator_for(rows.problem.spec)
+    kept = (within_fences(rows, train) if fenced else train).in_order()
+    if rows.positions is not None and np.isnan(rows.problem.x).any():
+        x, drawn = _imputed(rows, kept.rows, rows.positions)
+        every = replace(rows.problem, x=x)
+        problems = [_selected(replace(every.take(kept), x=np.asfortranarray(each))) for each in drawn]
+        fits = [estimator.fit(each) for each in problems]
+        return (
+            every,
+            fits[0],
+            np.mean(
+                [np.nan_to_num(estimator.coefficients(*pair)) for pair in zip(problems, fits, strict=True)], axis=0
+            ),
+        )
+    every, train = replace(rows.problem, x=fold_design(rows, train.rows)), kept
+    problem = _selected(every.take(train))
     warm = every.x is model.design.x and not model.separation
     fit = estimator.fit(problem, model.ml_fit.eta[train.rows] if warm else None)
     return every, fit, estimator.coefficients(problem, fit)

@@ -27,6 +27,8 @@ class Rows:
     """After selection, with every candidate term. NaN marks a value that is to be imputed."""
     order: Array
     """The rows in an order that does not depend on how the data were sorted."""
+    positions: Array | None = None
+    """Where there are gaps to impute, the places in the table of the rows that came from it."""
 
     @property
     def design(self) -> Design:
@@ -61,7 +63,7 @@ class Rows:
             return cls(model, sample.frame, problem, source.ml_fit.canonical_order)
         problem, positions = incomplete_problem(model)
         order = np.lexsort((*np.nan_to_num(problem.x, nan=np.inf).T, problem.y))
-        return cls(model, sample.table.frame.iloc[positions], problem.with_copies(source.fit), order)
+        return cls(model, sample.table.frame.iloc[positions], problem.with_copies(source.fit), order, positions)
 
     def followed_by(self, data: Any) -> "Rows":
         """These rows, and after them the complete rows of other data."""

@@ -12,10 +12,12 @@ from diagnostics.checks.grading import Grade
 from diagnostics.checks.purpose import the_effect
 from diagnostics.checks.standard_errors import LIMITS
 from diagnostics.design.formula import Formula, parse, sources_of
+from diagnostics.fitting.estimator import Estimator
 from diagnostics.fitting.estimators import ESTIMATORS
 from diagnostics.fitting.faults import Fault
 from diagnostics.model.core import Model, Repair
-from diagnostics.model.focal import comparable_effects
+from diagnostics.model.focal import effects_of
+from diagnostics.numerics.arrays import Array
 from diagnostics.remedies import shapes
 from diagnostics.remedies.trials import Examination, attempt
 from diagnostics.runtime.threads import one_blas_thread
@@ -25,7 +27,7 @@ UNITS_PER_ADDED, MOST_ADDED = 20, 15
 # A form that leaves this share of a curve's mean square has not been worth its coefficients.
 MOST_LEFT = 0.6
 # Once a model is known to be imperfect, robust errors are used if they are this many times as wide.
-WORTH_ROBUST_ERRORS = 1.03
+WORTH_ROBUST_ERRORS, WORTH_FEWER_DF = 1.03, 1.05
 OF_THE_ERRORS = ("heteroskedasticity", "variance_function", "standard_errors")
 
 
@@ -53,12 +55,18 @@ def stage_of(model: Model, check: str, proposal: Proposal) -> Stage | None:
     is_safe = estimator.keeps_the_effect and not estimator.models_time
     if "estimator" in changes and not (is_safe or (model.spec.predicts and not estimator.has_errors)):
         return None
+    if changes.get("covariance") == "bootstrap" and model.spec.explains:
+        # In a sample small enough to need them, percentile intervals are too short.
+        return None
     if changes.keys() & {"cluster", "order"} or check in ("trend", "sampling_weights"):
         return Stage.DESIGN
     if formula.response != model.formula.response:
         return Stage.FAMILY if "family" in changes or formula.response == model.formula.response.inside("log") else None
     if "missing" in changes:
         return Stage.MISSING
+    if "family" in changes and check == "variance_function" and not model.spec.predicts:
+        # The user's family gives the mean as well as any, and robust errors do the rest.
+        return None
     if changes.keys() & {"family", "nonproportional", "class_weight"} or check in ("separation", "zero_inflation"):
         return Stage.FAMILY
     if "formula" in changes:
@@ -80,8 +88,17 @@ class _Mending:
         return [name for name in CHECKS if (wanted is None or name in wanted) and examination.verdict(name).is_alarm]
 
     def take(self, check: str, proposal: Proposal, examination: Examination) -> None:
+        if examination.model.spec.covariance == "HC3" != self.now.model.spec.covariance:
+            proposal, examination = self._for_few_rows(proposal, examination)
         self.repairs.append(Repair(check, proposal.label, proposal.text, self.now.model))
         self.now = examination
+
+    def _for_few_rows(self, proposal: Proposal, robust: Examination) -> tuple[Proposal, Examination]:
+        """A robust error that a few rows carry is itself uncertain."""
+        careful = replace(proposal, changes={**proposal.changes, "covariance": "HC3PL"})
+        if (after := self.tried(careful)) and _widening(robust.model, after.model) >= WORTH_FEWER_DF:
+            return careful, after
+        return proposal, robust
 
     def tried(self, proposal: Proposal) -> Examination | None:
         after = attempt(self.now, self.now, proposal)
@@ -182,7 +199,7 @@ class _Mending:
             model.spec.predicts
             or Fault.SPREAD in model.robust_to
             or "covariance" in self.settled
-            or model.innovations is not None
+            or model.spec.estimator != Estimator.name
         ):
             return
         if model.dependence.blocks is not None or not (after := self.tried(HC3_ERRORS)):
@@ -194,7 +211,9 @@ class _Mending:
             if name not in ("multicollinearity", "sample_size", "missing_data", "leakage")
         }
         is_off = bool(self.repairs) or bool(grades & {Grade.SEVERE, Grade.HARMFUL, Grade.BESIDE_THE_POINT})
-        if _widening(model, after.model) >= (WORTH_ROBUST_ERRORS if is_off else LIMITS.warn if model.focus else np.inf):
+        if _widening(model, self._for_few_rows(HC3_ERRORS, after)[1].model if is_off else after.model) >= (
+            WORTH_ROBUST_ERRORS if is_off else LIMITS.warn if model.focus else np.inf
+        ):
             text = f"Report HC3 errors, which hold for {the_effect(model)} where the model is only approximate."
             self.take("standard_errors", replace(HC3_ERRORS, text=text), after)
 
@@ -218,19 +237,24 @@ def _left_of(variables: set[str], examination: Examination, part: str | None) ->
 
 
 def _widening(before: Model, after: Model) -> float:
-    if before.focus:
-        pairs = zip(*comparable_effects([before, after]), strict=True)
-        ratios = np.array([new.numbers(after)[1] / (old.numbers(before)[1] or np.nan) for old, new in pairs])
-    else:
-        with np.errstate(all="ignore"):
-            ratios = (after.estimates.std_error / before.estimates.std_error)[before.in_question[before.layout.columns]]
-    return float(np.fmax.reduce(ratios, initial=0))
+    """The most that an interval in question grows."""
+
+    def widths(model: Model) -> Array:
+        if model.focus:
+            return np.array(
+                [np.ptp(each.numbers(model)[-2:]) for name in model.focus for each in effects_of(model, name)]
+            )
+        return (model.estimates.conf_high - model.estimates.conf_low)[model.in_question[model.layout.columns]]
+
+    with np.errstate(all="ignore"):
+        return float(np.fmax.reduce(widths(after) / widths(before), initial=0))
 
 
 @one_blas_thread()
 def mend(examination: Examination) -> Examination:
     work = _Mending(examination, examination)
-    for stage in Stage:
+    # With its curves in place, a model can show a design that was hidden before.
+    for stage in (Stage.DESIGN, Stage.FAMILY, Stage.SHAPE, Stage.DESIGN, Stage.MISSING, Stage.ERRORS):
         while work.one_step(stage) or (stage is Stage.SHAPE and work.one_shape()):
             pass
     work.precaution()

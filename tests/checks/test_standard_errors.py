@@ -71,9 +71,10 @@ def test_a_short_slow_series():
     assert finding(order="day").status == "pass"
 
 
-def test_a_bad_row_keeps_its_own_alarm():
-    frame = FRAME.assign(a=FRAME["a"].mask(FRAME.index == 0, 30))
-    assert "standard_errors" not in alarms(diagnostics.diagnose(frame, "y ~ a + b"))
+@pytest.mark.parametrize(("value", "expected"), [(7, {"influence"}), (30, {"influence", "standard_errors"})])
+def test_a_bad_row_keeps_its_own_alarm_unless_the_interval_is_beyond_belief(value, expected):
+    frame = FRAME.assign(a=FRAME["a"].mask(FRAME.index == 0, value))
+    assert alarms(diagnostics.diagnose(frame, "y ~ a + b")) == expected
 
 
 def test_placebos_in_a_real_panel():

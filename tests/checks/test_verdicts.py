@@ -78,7 +78,7 @@ def test_boston():
         ("KNN_Project_Data", "TARGET CLASS", set()),
         ("titanic.csv", "Survived", {"linearity", "missing_data"}),
         ("heart.csv", "target", {"linearity"}),
-        ("Pumpkin_Seeds_Dataset.xlsx", "Class", {"multicollinearity", "linearity", "influence"}),
+        ("Pumpkin_Seeds_Dataset.xlsx", "Class", {"multicollinearity", "linearity", "influence", "standard_errors"}),
         ("weatherAUS.csv.zip", "RainTomorrow", {"leakage", "separation", "multicollinearity", "missing_data"}),
     ],
 )

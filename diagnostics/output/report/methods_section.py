@@ -9,6 +9,7 @@ from typing import Any
 from diagnostics.checks import CHECKS
 from diagnostics.checks.grading import ALARM_P
 from diagnostics.checks.purpose import the_effect
+from diagnostics.model import completing
 from diagnostics.output.report.document import Document
 from diagnostics.output.report.rendering import template_file
 from diagnostics.results import snippets
@@ -57,6 +58,8 @@ def methods_paragraph(document: Document, result: Analysis) -> str:
         f"We fitted {family} of {model.outcome.name} on {terms}{event}, to "
         f"{count(model.rows_estimated, 'row')}{rows}{how}."
     ]
+    if model.imputed_rows is not None:
+        sentences.append(completing.described(model))
     if assessed := [
         check.methods
         for name, check in CHECKS.items()
@@ -72,6 +75,8 @@ def methods_paragraph(document: Document, result: Analysis) -> str:
         steps = "; ".join(repair.label for repair in final.repairs)
         cited = [each for each in (*final.family.sources, *final.estimates.sources) if each not in " ".join(sentences)]
         sentences.append(_cited(f"The model to report was reached from the data in these steps: {steps}", cited) + ".")
+    if model.imputed_rows is None and final.imputed_rows is not None:
+        sentences.append(completing.described(final))
     if remedies := dict.fromkeys(
         _cited(finding.remedy.label, _new_sources(finding.remedy)) for finding in result.alarms if finding.remedy
     ):

@@ -1,0 +1,107 @@
+"""Which way a model's gaps are drawn, and from what. The model itself and each of its folds come through here."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from diagnostics.design.expressions import Labels, column_value
+from diagnostics.errors import DiagnosticsError
+from diagnostics.fitting.problem import Problem
+from diagnostics.inference import compatible, imputation
+from diagnostics.model.core import Model
+from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import group_sums
+from diagnostics.text.wording import listing, quoted
+
+MOST_AUXILIARY_LEVELS = 50
+
+
+def is_chained(model: Model) -> bool:
+    """Whether the predictors themselves are drawn, one by one, and not the design's columns together."""
+    incomplete = [name for name in model.formula.predictors if name in model.sample.missing]
+    if compatible.is_needed(model.design, incomplete):
+        return True
+    is_large = len(model.sample.used) * len(model.design.names) > imputation.LARGE_DESIGN
+    discrete = (axis.factor for axis in model.design.axes if not axis.is_continuous and axis.factor)
+    has_blocks = bool({*model.formula.predictors} & {*model.sample.table.blocks})
+    return not (is_large or has_blocks) and any({*factor.variables} & {*incomplete} for factor in discrete)
+
+
+def auxiliary(model: Model) -> list[str]:
+    return [name for name in model.spec.auxiliary if name not in model.formula.variables]
+
+
+def described(model: Model) -> str:
+    """For Methods."""
+    how = "from a joint normal model of the design's columns and the outcome"
+    if is_chained(model):
+        how = (
+            "by chained equations weighted by the model's own likelihood, which keeps categories, curves and "
+            "interactions (Bartlett et al. 2015)"
+        )
+    helpers = [*auxiliary(model), *[f"the means of each {model.spec.cluster}"] * bool(model.spec.cluster)]
+    helped = f", with the help of {listing(helpers, 20)}" if helpers else ""
+    names = listing((name for name in model.formula.predictors if name in model.sample.missing), 20)
+    return f"Missing values of {names} were imputed {how}{helped}, assuming that they are missing at random."
+
+
+def _auxiliary_columns(model: Model, positions: Array) -> Iterator[Array]:
+    """With NaN for gaps."""
+    for name in auxiliary(model):
+        column = model.sample.table.column(name).iloc[positions]
+        known = column.notna().to_numpy()
+        value = column_value(column[known], name in model.spec.categorical)
+        if isinstance(value, Labels):
+            if len(value.levels) > MOST_AUXILIARY_LEVELS:
+                raise DiagnosticsError(
+                    f"The auxiliary column {quoted(name)} has {len(value.levels):,} levels. Merge some."
+                )
+            value = value.codes[:, None] == np.arange(1, len(value.levels))
+        elif not np.isfinite(value).all():
+            raise DiagnosticsError(f"The auxiliary column {quoted(name)} holds infinite values.")
+        for own in value.reshape(known.sum(), -1).T if known.any() else ():
+            filled = np.full(len(known), np.nan)
+            filled[known] = own
+            yield filled
+
+
+def _cluster_means(problem: Problem, sources: Array) -> Iterator[Array]:
+    """For each incomplete column, the mean of the other rows of each row's cluster. `sources` tells copies apart."""
+    if (cluster := problem.dependence.cluster) is None:
+        return
+    is_first = np.isin(np.arange(len(sources)), np.unique(sources, return_index=True)[1])
+    for column in problem.x.T[np.isnan(problem.x).any(axis=0)]:
+        known, centred = ~np.isnan(column), np.nan_to_num(column - np.nanmean(column))
+        others = group_sums(1.0 * (known & is_first), cluster)[cluster] - known
+        yield (group_sums(centred * is_first, cluster)[cluster] - centred) / np.maximum(others, 1)
+
+
+def completed_designs(model: Model, problem: Problem, positions: Array, learning: int | None = None) -> Iterator[Array]:
+    """`positions` are the rows' in the table.
+
+    For a fold, rows after the first `learning` are drawn as new ones would be: without their outcomes. Auxiliary
+    columns are then left out, since they may tell the outcome.
+    """
+    size, extra = len(positions), list(_auxiliary_columns(model, positions)) if learning is None else []
+    extra += _cluster_means(problem, np.arange(size) if learning is None else positions)
+    if problem.weights.sampling is not None:
+        # Whatever decided who was sampled must be in the imputation model.
+        extra.append(np.log(problem.weights.sampling))
+    learning = size if learning is None else learning
+    if is_chained(model):
+        # There a helper's own gaps get its mean, and a column that marks them.
+        extra = [
+            part
+            for each in extra
+            for part in (np.nan_to_num(each - np.nanmean(each)), 1.0 * np.isnan(each))
+            if part.any()
+        ]
+        frame: pd.DataFrame = model.sample.table.frame.iloc[positions]
+        return compatible.completed_designs(problem, frame, np.reshape(extra, (-1, size)).T, learning)
+    outcome = np.array(model.family.informants(model.outcome, problem.y, problem.offset), dtype=float)
+    outcome[learning:] = np.nan
+    columns = model.ml_fit.basis.kept[int(model.design.intercept) :]
+    return imputation.completed_designs(
+        problem.x, np.column_stack([outcome, *extra]), columns, model.spec.seed, learning
+    )
