@@ -48,7 +48,7 @@ def largest_moves(case: Case) -> Array:
     return case.fit.deletions.largest_dfbetas(_in_errors(case)[case.fit.basis.kept])
 
 
-def named_group(case: Case) -> Group | None:
+def _suspected(case: Case) -> Group | None:
     """Rows that another fault explains count too, if a few of them move a coefficient far."""
     group, first = case.group, case.first_group
     if group and group.harmful:
@@ -63,11 +63,21 @@ def named_group(case: Case) -> Group | None:
     return first if shifts.max() >= SHIFT_LIMITS.fail else None
 
 
+def named_group(case: Case) -> Group | None:
+    """The suspected rows, if they move a coefficient of the model as fitted; with that fit's rest and shifts."""
+    if (group := _suspected(case)) is None:
+        return None
+    fit = case.fit
+    rest = group.rest if group is case.first_group and case.without_copies is fit else fit.without(group.rows)
+    shifts = slopes_only(fit, shifts_from(fit, rest) * _in_errors(case))
+    return replace(group, rest=rest, shifts=shifts) if rest.converged and shifts.max() >= HARMFUL_SHIFT else None
+
+
 def examine(case: Case) -> Verdict:
     fit, model, group = case.fit, case.model, named_group(case)
     cook, student = fit.deletions.cooks_distance, fit.deletions.studentised_residuals
     moves = np.nan_to_num(largest_moves(case), copy=False)
-    verdict = (group and _by_a_group(case, group)) or _by_leverage(case) or _harmless(case, moves)
+    verdict = _by_a_group(case, group) if group else _by_leverage(case) or _harmless(case, moves)
     rows = group.rows if group else np.zeros(0, dtype=int)
     statistics = {
         "max_cooks_distance": np.nanmax(cook),
@@ -83,15 +93,11 @@ def examine(case: Case) -> Verdict:
     )
 
 
-def _by_a_group(case: Case, group: Group) -> Verdict | None:
-    fit, model = case.fit, case.model
-    rest = group.rest if group is case.first_group and case.without_copies is fit else fit.without(group.rows)
-    shifts = slopes_only(fit, shifts_from(fit, rest) * _in_errors(case))
+def _by_a_group(case: Case, group: Group) -> Verdict:
+    fit, model, rest, shifts = case.fit, case.model, group.rest, group.shifts
     # The search has weighed the evidence already, but only strong evidence fails a model.
     level = grade(shifts.max(), SHIFT_LIMITS, severity=shifts.max() * (group.p < ALARM_P))
-    if not (level.is_alarm and rest.converged):
-        return None
-    moved, columns = _moved(case, group, rest, shifts), np.argsort(-shifts.round(9), kind="stable")
+    moved, columns = _moved(case, group), np.argsort(-shifts.round(9), kind="stable")
     alarm = Verdict(
         level,
         moved.text + _other_explanation(case, group),
@@ -117,7 +123,7 @@ def _other_explanation(case: Case, group: Group) -> str:
     if case.mean.bent_by_rows and len(group.rows) <= SMALL_GROUP:
         curve = case.apparent.found[0].described
         return f" {capitalised(curve)} would explain {them} too, though the other rows show none."
-    if group is case.group:
+    if _suspected(case) is case.group:
         return ""
     cause = case.mean.bends.found[0].described if case.mean.bends.found else "unequal spread"
     return f" {capitalised(cause)} may explain {them}."
@@ -171,11 +177,12 @@ def _harmless(case: Case, moves: Array) -> Verdict:
     )
 
 
-def _moved(case: Case, group: Group, rest: Fit, shifts: Array) -> Clause:
+def _moved(case: Case, group: Group) -> Clause:
     """The grade takes the errors that are left without the rows. A reader has those of the table, so both are given."""
-    model, fit, rows, p, column = case.model, case.fit, group.rows, group.p, int(shifts.round(9).argmax())
+    model, fit, rows, p, rest = case.model, case.fit, group.rows, group.p, group.rest
+    column = int(group.shifts.round(9).argmax())
     named, them = capitalised(rows_named(model.sample.labels(rows))), agree(rows, "that row", "them")
-    was, now, adjusted = fit.coefficients[column], rest.coefficients[column], shifts[column]
+    was, now, adjusted = fit.coefficients[column], rest.coefficients[column], group.shifts[column]
     is_reported = np.isclose(model.estimates.estimate[column], was) and model.estimates.std_error[column] > 0
     shift = abs(was - now) / (model.estimates.std_error if is_reported else fit.std_errors)[column]
     amount = f"{fixed(shift, 1)} standard errors"
@@ -229,7 +236,7 @@ def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposa
     check = f"Check {rows_named(labels)} against the source. If {agree(rows, 'it is', 'they are')}"
     # A scale or a curve that the other rows ask for comes before dropping any.
     shapes = [*outcome_transforms(case), *predictor_logarithms(case, rows)]
-    if named_group(case) is not case.group:
+    if _suspected(case) is not case.group:
         shapes += islice(reshaped(model, case.fit, [bend.candidate for bend in case.mean.bends.found]), 1)
     yield from (replace(each, text=f"{check} right, {each.text[0].lower()}{each.text[1:]}") for each in shapes)
     table = model.sample.table.as_read

@@ -114,7 +114,6 @@ class _Chain:
             offered = self._offers(each, data, own, products, drawn, float(spread[start]))
             for block in row_blocks(len(each.gaps), 4 * offered.shape[1]):
                 self._choose(each, each.gaps[block], offered[block], family, coefficients, scale)
-            self.refresh(each)
             data[:, own] = (each.columns() - centre[own]) / spread[own]
 
     def _offers(self, each: _Predictor, data: Array, own: Array, products: Array, drawn: Array, unit: float) -> Array:
@@ -158,6 +157,12 @@ class _Chain:
         log_weights = np.where(gaps[:, None] < self.learning, log_weights, blind)
         chosen = np.argmax(log_weights + self.rng.gumbel(size=offered.shape), axis=1)
         each.values[gaps] = offered[np.arange(len(gaps)), chosen]
+        new = np.nan_to_num(new, posinf=0, neginf=0).reshape(*offered.shape, -1)
+        # A row that is only to be predicted gets the mean of all its draws.
+        means = np.einsum("gk,gkc->gc", is_defined, new) / np.maximum(is_defined.sum(axis=1, keepdims=True), 1)
+        problem.x[gaps[:, None], columns] = np.where(
+            gaps[:, None] < self.learning, new[np.arange(len(gaps)), chosen], means
+        )
 
 
 def _with_helpers(problem: Problem, helpers: Array) -> Problem:

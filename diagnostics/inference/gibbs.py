@@ -34,6 +34,8 @@ class Sampler:
             known[:, columns] = 0
             covariance = np.linalg.inv(precision[own])
             noise = self._rng.normal(size=(len(rows), len(columns))) @ np.linalg.cholesky(covariance).T
+            # A row that is only to be predicted gets what is expected of it.
+            noise[rows >= len(self._learning)] = 0
             self.data[rows[:, None], columns] = mean[columns] - known @ precision[columns].T @ covariance + noise
 
     def _draw_mean(self) -> None:

@@ -42,7 +42,14 @@ def _comparable(model: Model, other: Model) -> Iterator[str]:
     ours, theirs = set(model.formula.terms), set(other.formula.terms)
     same_scale = model.formula.response == other.formula.response and model.family.link.name == other.family.link.name
     # Next to a new power or interaction of a variable, its coefficient is a slope at zero: another quantity.
-    reshaped = {name for product in theirs - ours for factor in product for name in factor.variables}
+    # Beside a centred partner it is still the average.
+    reshaped = {
+        name
+        for product in theirs - ours
+        for factor in product
+        if len(product) == 1 or any(other.uncentred == other for other in product if other != factor)
+        for name in factor.variables
+    }
     kinds = ["fully" if same_scale and ours == theirs else "no"] * model.design.intercept
     for term in model.design.terms:
         kind = "no" if term.factors not in theirs or term.variables & reshaped else "fully" if same_scale else "in sign"

@@ -14,6 +14,7 @@ from diagnostics.checks.transforms import logged, wants_a_logarithm
 from diagnostics.design.axes import Axis
 from diagnostics.design.formula import Factor
 from diagnostics.fitting.fit import Fit
+from diagnostics.text.wording import listing
 
 # A curve in the fitted values has no term of its own, so this many of the likeliest stand in for it.
 STAND_INS = 3
@@ -69,7 +70,12 @@ def forms(case: Case, candidate: Candidate) -> Iterator[Proposal]:
         skewed = [a for a in model.design.axes if wants_a_logarithm(a) and a.terms[0] in candidate.terms]
         formulas = [logged(model.formula, [each.factor]) for each in skewed if each.factor]
         formulas.append(rewritten(model, [candidate], lambda _, base: base))
-    return (formula_change(model.formula, formula) for formula in dict.fromkeys(formulas) if formula != model.formula)
+    for formula in (formula for formula in dict.fromkeys(formulas) if formula != model.formula):
+        change = formula_change(model.formula, formula)
+        is_product = not axis and len(formula.terms) > len(model.formula.terms)
+        yield (
+            replace(change, label=f"an interaction of {listing(sorted(candidate.variables))}") if is_product else change
+        )
 
 
 def rests_on_one_row(before: Fit, after: Fit) -> bool:

@@ -7,12 +7,13 @@ import pytest
 import statsmodels.formula.api as smf
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 from scipy.linalg import sqrtm
 
 import diagnostics
 from diagnostics import DiagnosticsError
 from diagnostics.inference import clusters, wild
-from tests.support import HOUSEHOLDS, OUTCOMES, ROOT, close, noise, run
+from tests.support import HOUSEHOLDS, OUTCOMES, ROOT, close, noise, run, sound
 
 R = json.loads((ROOT / "tests/reference/clusters.json").read_text())
 ROW = np.arange(len(HOUSEHOLDS))
@@ -147,3 +148,12 @@ def test_the_wild_bootstrap_is_that_of_refits(groups):
     close(row["p_value"], wild_p_by_refitting(frame, 0))
     for end, outward in (row["conf_low"], -1e-5), (row["conf_high"], 1e-5):
         assert wild_p_by_refitting(frame, end + outward) <= 0.05 < wild_p_by_refitting(frame, end - outward)
+
+
+def test_degrees_of_freedom_from_partial_leverages():
+    frame = sound(60).assign(a=lambda each: np.exp(2 * each["a"]))
+    plain, careful = (diagnostics.diagnose(frame, "y ~ a + b", covariance=each) for each in ("HC3", "HC3PL"))
+    left = smf.ols("a ~ b", frame).fit().resid
+    df = max((left**2).sum() ** 2 / (left**4).sum() - 1, 1)
+    row = careful.coefficients.loc["a"]
+    close(row["conf_high"] - row["estimate"], stats.t.ppf(0.975, df) * plain.coefficients.at["a", "std_error"])
