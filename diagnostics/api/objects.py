@@ -57,7 +57,9 @@ class Result(Analysis[Finding], Displayed):
     def table(self, labels: Mapping[str, str] | None = None, everything: bool = False) -> Table:
         """A journal's table. `labels` renames predictors; `everything` shows those beside the focus too."""
         model = self.regression
-        return Table.of(journal.model_cells(model, labels or {}, everything), [model.sample.table.path])
+        return Table.of(
+            journal.model_cells(model, {} if labels is None else labels, everything), [model.sample.table.path]
+        )
 
     def summary(self) -> Text:
         """The answer, the estimates and the alarms, without the checks that found nothing."""
@@ -114,9 +116,8 @@ class Comparison(ComparedModels):
 
     @property
     def coefficients(self) -> Table:
-        """Side by side, for a journal."""
-        models = {name: result.regression for name, result in self.results.items()}
-        return Table.of(journal.side_by_side(models), [model.sample.table.path for model in models.values()])
+        """Side by side, for a journal; each model on its own rows."""
+        return Table.of(journal.side_by_side(self.given), [model.sample.table.path for model in self.given.values()])
 
     def report(
         self,
@@ -143,4 +144,4 @@ def compare(*results: Result, **named: Result) -> Comparison:
     given = {f"model {k}": result for k, result in enumerate(results, 1)} | named
     if len(given) < 2 or not all(isinstance(result, Result) for result in given.values()):
         raise DiagnosticsError("`compare` takes two or more results of `diagnose`.")
-    return Comparison(on_shared_rows(given), max(result.regression.n for result in given.values()))
+    return Comparison(on_shared_rows(given), {name: result.regression for name, result in given.items()})

@@ -17,6 +17,13 @@ class Table(Displayed, pd.DataFrame):
 
     _metadata: ClassVar[list[str]] = ["note", "inputs"]
 
+    note, inputs = "", list[str | None]()
+
+    @property
+    def _constructor(self) -> type["Table"]:
+        """So that some of its rows can be written too."""
+        return Table
+
     @classmethod
     def of(cls, cells: Cells, inputs: list[str | None]) -> "Table":
         table = cls(cells.frame)

@@ -6,6 +6,7 @@ import pandas as pd
 from diagnostics.checks.base import Verdict
 from diagnostics.checks.grading import ALARM_P, Limits, grade
 from diagnostics.design.dependence import time_ranks
+from diagnostics.design.formula import sources_of
 from diagnostics.model.core import Model
 from diagnostics.numerics import tails
 from diagnostics.text.wording import count, fixed, p_is, percent
@@ -16,35 +17,46 @@ AT_THE_END = 0.8
 WARN_IF_DIFFERENT, WARN_SHARE = 0.1, 0.2
 
 
+def _visits(model: Model) -> pd.DataFrame:
+    """Each unit's visits that were due, the first outcome, how many gave one, and the place of the last that did."""
+    sample, spec = model.sample, model.spec
+    frame = sample.table.frame[list(filter(None, (spec.cluster, spec.order)))]
+    rows = np.flatnonzero(frame.notna().all(axis=1).to_numpy())
+    is_given = sample.table.frame[list(sources_of(model.formula.response.variables))].notna().all(axis=1).to_numpy()
+    visits = pd.DataFrame({"unit": pd.factorize(frame[spec.cluster])[0][rows], "given": is_given[rows]}, rows)
+    visits["time"] = time_ranks(frame[spec.order].iloc[rows]) if spec.order else rows
+    visits["outcome"] = pd.Series(model.outcome.y, sample.positions)
+    visits = visits.sort_values("time", kind="stable")
+    units = visits.groupby("unit")
+    # Where nearly all begin together and keep to one calendar, a visit was due even if it has no row.
+    is_planned = (
+        spec.order and (units["time"].min() == 0).mean() >= AT_THE_END and not visits.duplicated(["unit", "time"]).any()
+    )
+    is_planned = is_planned and len(visits) >= (visits["time"].max() + 1) * len(units) / 3
+    visits["place"] = (visits["time"] if is_planned else units.cumcount()) + 1
+    found = pd.DataFrame({"due": visits["place"].max() if is_planned else units.size(), "given": units["given"].sum()})
+    last = (visits["place"] * visits["given"]).groupby(visits["unit"]).max()
+    return found.assign(first=units["outcome"].first(), last=last)
+
+
 def dropout(model: Model) -> Verdict | None:
     """Without `order`, a unit's visits are taken to be in the file's order."""
-    sample, spec = model.sample, model.spec
-    gaps = [sample.missing[name] for name in model.formula.response.variables if name in sample.missing]
-    if not spec.cluster or spec.is_survey or not gaps:
+    spec = model.spec
+    lacks_outcomes = {*model.formula.response.variables} & {*model.sample.missing}
+    if not spec.cluster or spec.is_survey or not (spec.order or lacks_outcomes):
         return None
-    frame = sample.table.frame
-    visits = pd.DataFrame({"unit": pd.factorize(frame[spec.cluster])[0], "lost": np.logical_or.reduce(gaps)})
-    visits["outcome"] = pd.Series(model.outcome.y, sample.positions)
-    visits = visits[
-        ~sample.set_aside & frame[list(filter(None, (spec.cluster, spec.order)))].notna().all(axis=1).to_numpy()
-    ]
-    if spec.order:
-        visits = visits.iloc[np.argsort(time_ranks(frame[spec.order].iloc[visits.index]), kind="stable")]
-    gone = visits["lost"][::-1].groupby(visits["unit"][::-1]).cummin()[::-1]
-    first = visits.groupby("unit")["outcome"].first()
-    leaves = gone.groupby(visits["unit"]).any()
-    if (leaves & first.notna()).sum() < 2 or gone.sum() < AT_THE_END * visits["lost"].sum():
+    units = _visits(model)
+    gone, lost, first = units["due"] - units["last"], units["due"] - units["given"], units["first"]
+    leaves = gone > 0
+    if (leaves & first.notna()).sum() < 2 or gone.sum() < AT_THE_END * lost.sum():
         return None
     difference, p = _difference(first[leaves].dropna(), first[~leaves].dropna())
-    share, left = float(gone.mean()), int(leaves.sum())
-    before = (
-        f" Their first {model.outcome.name} differs from the others' by {fixed(difference)} SD ({p_is(p)})."
-        * bool(p < ALARM_P)
-    )
+    share, left, name = float(gone.sum() / units["due"].sum()), int(leaves.sum()), model.outcome.name
+    before = f" Their first {name} differs from the others' by {fixed(difference)} SD ({p_is(p)})." * bool(p < ALARM_P)
     summary = (
-        f"There is dropout: {left:,} of {count(len(leaves), 'value')} of {spec.cluster} stop giving "
-        f"{model.outcome.name}, which loses {percent(share)} of the visits.{before} Later visits describe only those "
-        "who stayed, and clustered errors do not mend that; a model of repeated measures can."
+        f"There is dropout: {left:,} of {count(len(leaves), 'value')} of {spec.cluster} stop giving {name}, which "
+        f"loses {percent(share)} of the visits.{before} Later visits describe only those who stayed, and clustered errors do "
+        "not mend that; a model of repeated measures can."
     )
     statistics = {
         "dropouts": left,

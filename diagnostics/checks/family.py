@@ -91,6 +91,10 @@ def examine(case: Case) -> Verdict:
             floor=-np.inf, ceiling=np.inf if ends.ceiling == model.family.link.limits[1] else ends.ceiling
         )
     below, above = ends.beyond(fit)
+    if above < below / 10:
+        # A heap at the top that the model seldom reaches does not say what kind of outcome it is.
+        is_plain = _kind(ends, model.outcome.y) != "a measure with a ceiling"
+        ends = ends if is_plain else ends._replace(ceiling=np.inf)
     share, end = below + above, ends.floor if below >= above else ends.ceiling
     heap = float(np.average(model.outcome.y == end, weights=model.weights.multiplicity))
     # No row lies out there, which a sound model would allow only so often.
@@ -202,5 +206,8 @@ CHECK = Check(
     of_residuals(examine),
     lambda model: model.family.takes_numbers,
     methods="the choice of family by the share of outcomes that the model expects beyond the outcome's range",
-    to_explain=Never("The slope still gives {effect} as an average difference."),
+    to_explain=Never(
+        "The slope still gives {effect} as an average difference. If a ratio is the question, model a logarithm or "
+        "choose another family yourself."
+    ),
 )

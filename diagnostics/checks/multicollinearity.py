@@ -154,6 +154,9 @@ def examine(subject: Subject) -> Verdict:
         size=largest,
     )
     aliased = _aliased(model)
+    if model.focus and _hides_the_focus(model):
+        summary = f"{aliased} So these data cannot identify {the_effect(model)}."
+        return verdict(Grade.SEVERE, summary, tuple(term.name for term in lost))
     level = grade(largest, Limits(np.nextafter(WARN_VIF, np.inf), FAIL_VIF, NOTE_VIF))
     if level.is_alarm and worst:
         together = "; ".join(listing(group, limit=5) for group in groups[:3])
@@ -248,10 +251,12 @@ def _proposals(found: Collinearity, lost: list[Term]) -> Iterator[Proposal]:
         yield ridge(model)
 
 
+def _hides_the_focus(model: Model) -> bool:
+    return any(model.in_question[[column, *partners]].any() for column, partners in model.aliased.items())
+
+
 def _if_it_hides_the_focus(model: Model, verdict: Verdict) -> str | None:
-    if not model.focus or any(
-        model.in_question[[column, *partners]].any() for column, partners in model.aliased.items()
-    ):
+    if not model.focus or _hides_the_focus(model):
         return None
     wide = f"Keep them all: the interval for {the_effect(model)} is wide, and rightly so."
     return through_terms(model, verdict) or wide

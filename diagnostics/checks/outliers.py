@@ -99,7 +99,7 @@ def _discordant(fit: Fit, axes: Sequence[Axis], blocks: Array | None, counted: A
         rest = fit.without(rows)
     if not rest.converged or _are_events(fit, rest):
         return None
-    if _cases(fit, rows) >= TOO_MANY or _are_a_tail(fit, rows, rest):
+    if _cases(fit, rows) >= TOO_MANY or _lie_in_a_heap(fit, rows) or _are_a_tail(fit, rows, rest):
         return Group(rows, float(np.exp(log_p)), rest, shifts_from(fit, rest), harmful=False, are_ordinary=True)
     group = _judged(fit, rows, rest, log_p, counted)
     if not group.harmful and len(rows) > 1:
@@ -121,6 +121,14 @@ def _are_events(fit: Fit, rest: Fit) -> bool:
     if Assumption.RISKS in fit.family.assumes:
         return False
     return is_two_valued(fit.y) or np.ptp(fit.y[rest.active]) == 0
+
+
+def _lie_in_a_heap(fit: Fit, rows: Array) -> bool:
+    """Whether they have the outcome's top or bottom code, as many others do."""
+    end = fit.y[rows[0]]
+    if Assumption.RISKS in fit.family.assumes or np.ptp(fit.y[rows]) or end not in (fit.y.min(), fit.y.max()):
+        return False
+    return fit.weights.count(fit.y == end) >= max(10, 3 * _cases(fit, rows))
 
 
 def _are_a_tail(fit: Fit, rows: Array, rest: Fit) -> bool:

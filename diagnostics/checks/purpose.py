@@ -16,7 +16,11 @@ NARROWEST, WIDEST = 1 / 1.2, 1.1
 
 
 def the_effect(model: Model) -> str:
-    return f"the {agree(model.focus, 'effect', 'effects')} of {listing(model.focus)}" if model.focus else "the effects"
+    return (
+        f"the {agree(model.questions, 'effect', 'effects')} of {listing(model.questions)}"
+        if model.focus
+        else "the effects"
+    )
 
 
 def always(model: Model, verdict: Verdict) -> None:

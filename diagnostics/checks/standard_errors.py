@@ -19,6 +19,7 @@ from diagnostics.checks.consequences import both_errors, reported_errors, shown
 from diagnostics.checks.correlation import Series
 from diagnostics.checks.grading import ALARM_P, NOTE_P, Grade, Limits, grade
 from diagnostics.checks.purpose import NOT_PREDICTION
+from diagnostics.checks.trend import differences, still_wanders
 from diagnostics.data.weights import at, times
 from diagnostics.design.formula import Factor
 from diagnostics.fitting.estimates import LEVEL, Estimates
@@ -240,12 +241,13 @@ def _in_a_series(case: Case) -> Verdict:
     verdict = found.judged(
         STEADY_LIMITS, cause, "The series is long enough, for its autocorrelation, to give each error."
     )
-    return replace(verdict, proposals=partial(_for_a_series, is_robust))
+    return replace(verdict, proposals=partial(_for_a_series, case, is_robust))
 
 
-def _for_a_series(is_robust: bool) -> Iterator[Proposal]:
+def _for_a_series(case: Case, is_robust: bool) -> Iterator[Proposal]:
     if not is_robust:
         yield Proposal("Newey-West errors", "Report Newey-West standard errors.", {"covariance": "newey_west"})
+    yield from differences(case.model) if still_wanders(case) else ()
     text = "Fit by generalised least squares with AR(1) errors."
     yield Proposal("GLS with AR(1) errors", text, {"estimator": "ar1", "covariance": None})
 

@@ -4,6 +4,7 @@ Each slope is set beside the one that is left when time is in the model, and bes
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -71,7 +72,7 @@ def _judged(case: Case) -> Array:
     return judged
 
 
-def _unit_root_p(residuals: Array, predictors: int) -> float:
+def _engle_granger(residuals: Array, predictors: int) -> float:
     """Engle and Granger's test, with MacKinnon's p-values."""
     from statsmodels.tsa.adfvalues import mackinnonp
     from statsmodels.tsa.stattools import adfuller
@@ -81,25 +82,33 @@ def _unit_root_p(residuals: Array, predictors: int) -> float:
     return float(mackinnonp(statistic, "c", min(predictors + 1, 6)))
 
 
-def _wandering(case: Case, judged: Array) -> tuple[Array, float, Other | None]:
-    """The slow predictors, the p-value against a unit root in the residuals, and if they may have one, the changes."""
-    fit, dependence = case.fit, case.model.dependence
+def _slow_columns(model: WorkingModel) -> Array:
+    x = model.design.x[np.argsort(model.dependence.times_for("This check"))]
+    return np.diff(x, axis=0).var(axis=0) < 2 * (1 - PERSISTENT) * x.var(axis=0)
+
+
+def unit_root_p(case: Case, fit: Fit) -> float:
+    """For `fit`, which may have a trend too. NaN unless one series of residuals is slow, and so is a predictor."""
+    model, dependence = case.model, case.model.dependence
     time = dependence.times_for("This check")
-    if not case.model.assumes(Assumption.NORMAL_ERRORS) or dependence.cluster is not None or time.max() + 1 < fit.n:
-        return judged, np.nan, None
-    order, series = np.argsort(time), Series.of(fit, dependence)
-    x, memory = fit.x[order], series.autocorrelation()
-    slow = np.diff(x, axis=0).var(axis=0) < 2 * (1 - PERSISTENT) * x.var(axis=0)
-    if not ((slow & judged).any() and memory > 0 and series.p < NOTE_P and fit.n * (1 - memory) < MANY_STRETCHES):
-        return judged, np.nan, None
-    if (p := _unit_root_p(series.values, int(slow.sum()))) < STATIONARY_P:
-        return judged, p, None
-    outcome = fit.y if fit.offset is None else fit.y - fit.offset
-    steps = np.column_stack([np.ones(len(x) - 1), np.diff(x, axis=0)])
+    if not model.assumes(Assumption.NORMAL_ERRORS) or dependence.cluster is not None or time.max() + 1 < fit.n:
+        return np.nan
+    series, slow = Series.of(fit, dependence), _slow_columns(model)
+    memory = series.autocorrelation()
+    if not (
+        (slow & _judged(case)).any() and memory > 0 and series.p < NOTE_P and fit.n * (1 - memory) < MANY_STRETCHES
+    ):
+        return np.nan
+    return _engle_granger(series.values, int(slow.sum()) + fit.rank - case.fit.rank)
+
+
+def _in_changes(fit: Fit, time: Array) -> Other | None:
+    order, outcome = np.argsort(time), fit.y if fit.offset is None else fit.y - fit.offset
+    steps = np.column_stack([np.ones(len(order) - 1), np.diff(fit.x[order], axis=0)])
     changes = Fit.of(np.asfortranarray(steps), np.diff(outcome[order]), fit.family, True)
     if not changes.is_usable:
-        return judged, p, None
-    return slow & judged, p, Other(*(each[1:] for each in _cautious(changes, Dependence(time=np.arange(len(steps))))))
+        return None
+    return Other(*(each[1:] for each in _cautious(changes, Dependence(time=np.arange(len(steps))))))
 
 
 def examine(case: Case) -> Verdict:
@@ -112,7 +121,8 @@ def examine(case: Case) -> Verdict:
         return skipped("With a trend in it, the model has no finite fit or no residuals.")
     with_time, errors = _cautious(timed, model.dependence), reported_errors(model)
     detrended, trend_p = Other(*(each[:-1] for each in with_time)), with_time.p[-1]
-    slow, unit_root_p, changes = _wandering(case, judged)
+    root_p = unit_root_p(case, fit)
+    changes = _in_changes(fit, model.dependence.times_for("This check")) if root_p >= STATIONARY_P else None
     is_found = (model.estimates.p_value < SIGNIFICANT) | (np.abs(fit.coefficients) > 2 * fit.std_errors)
 
     def against(other: Other) -> tuple[Array, Array]:
@@ -122,7 +132,7 @@ def examine(case: Case) -> Verdict:
             other.p
         )
 
-    found = partial(_found, case, detrended, changes, {"trend_p": trend_p, "unit_root_p": unit_root_p})
+    found = partial(_found, case, detrended, changes, {"trend_p": trend_p, "unit_root_p": root_p})
     shifts, lost = against(detrended)
     moved = judged & (shifts > HARMFUL_SHIFT)
     if (harmed := moved & ((trend_p < ALARM_P) | (lost & (trend_p < NOTE_P)))).any():
@@ -131,9 +141,9 @@ def examine(case: Case) -> Verdict:
     if changes is not None:
         apart, gone = against(changes)
         differs = np.abs(changes.estimate - fit.coefficients) > 2 * changes.std_error
-        if (harmed := slow & (gone | differs) & (apart > HARMFUL_SHIFT)).any():
+        if (harmed := judged & _slow_columns(model) & (gone | differs) & (apart > HARMFUL_SHIFT)).any():
             cause = (
-                f"The residuals may wander without returning (unit root test, {p_is(unit_root_p)}), and such series "
+                f"The residuals may wander without returning (unit root test, {p_is(root_p)}), and such series "
                 "can look related by chance. In the changes from one period to the next"
             )
             return found(changes, harmed, apart, gone, cause)
@@ -145,11 +155,11 @@ def examine(case: Case) -> Verdict:
         level, summary = (
             Grade.REMARK,
             (
-                f"The residuals may wander without returning (unit root test, {p_is(unit_root_p)}), but the changes "
+                f"The residuals may wander without returning (unit root test, {p_is(root_p)}), but the changes "
                 "from one period to the next do not contradict any slope."
             ),
         )
-    statistics = {"trend_p": trend_p, "unit_root_p": unit_root_p}
+    statistics = {"trend_p": trend_p, "unit_root_p": root_p}
     return Verdict(level, summary, (), statistics, partial(_tables, case, detrended, changes))
 
 
@@ -178,7 +188,7 @@ def _found(
         terms,
         statistics | {"estimate": was, "estimate_otherwise": now, "shift": shifts[k]},
         partial(_tables, case, detrended, changes),
-        proposals=partial(_proposals, model),
+        proposals=partial(_proposals, case),
         size=float(shifts[k]),
     )
 
@@ -189,21 +199,37 @@ def _tables(case: Case, detrended: Other, changes: Other | None) -> dict[str, pd
     return {"slopes": pd.DataFrame(columns, pd.Index(case.model.design.names, name="term"))[_judged(case)]}
 
 
-def _proposals(model: WorkingModel) -> Iterator[Proposal]:
-    formula, order = model.formula, str(model.spec.order)
-    column, time = model.sample.frame[order], Factor.column(order)
-    if not is_labels(column):
-        time = time.inside("years") if is_dates(column) else time
-        text = f"Add {time.code} as a predictor, so that each slope compares departures from the trend."
-        yield Proposal("a trend", text, {"formula": str(formula.with_terms([*formula.terms, (time,)]))})
+def differences(model: WorkingModel) -> Iterator[Proposal]:
+    """Not for a predictor that changes only a few times, whose effect would rest on those periods."""
+    formula, order = model.formula, np.argsort(model.dependence.times_for("This remedy"))
     labels = {axis.factor for axis in model.design.axes if axis.levels is not None and axis.distinct > 2}
-    terms = [term for term in formula.terms if order not in sources_of(term[0].variables)]
-    if all(len(term) == 1 for term in terms) and not formula.offset:
+    terms = [term for term in formula.terms if model.spec.order not in sources_of(term[0].variables)]
+    moves = np.count_nonzero(np.diff(model.design.x[order][:, model.in_question], axis=0), axis=0)
+    is_plain = all(len(term) == 1 for term in terms) and not formula.offset
+    if is_plain and model.assumes(Assumption.NORMAL_ERRORS) and moves.min(initial=FEWEST_PERIODS) >= FEWEST_PERIODS:
         # Seasons and other groups stay as they are.
         changed = formula.with_terms(term if term[0] in labels else (term[0].inside("diff"),) for term in terms)
         text = "Model the changes from one period to the next; the slopes then describe short-run effects."
-        changes = {"formula": str(changed.with_response(formula.response.inside("diff")))}
-        yield from [Proposal("differences", text, changes, last_resort=True)] * model.assumes(Assumption.NORMAL_ERRORS)
+        yield Proposal("differences", text, {"formula": str(changed.with_response(formula.response.inside("diff")))})
+
+
+def still_wanders(case: Case) -> bool:
+    """Whether a unit root may be left with a trend in the model."""
+    timed = case.fit.plus(times_of(case.model))
+    return timed.is_usable and unit_root_p(case, timed) >= STATIONARY_P
+
+
+def _proposals(case: Case) -> Iterator[Proposal]:
+    formula, order = case.model.formula, str(case.model.spec.order)
+    column, time, found = case.model.sample.frame[order], Factor.column(order), list(differences(case.model))
+    if not is_labels(column):
+        time = time.inside("years") if is_dates(column) else time
+        text = f"Add {time.code} as a predictor, so that each slope compares departures from the trend."
+        found.insert(
+            int(still_wanders(case)),
+            Proposal("a trend", text, {"formula": str(formula.with_terms([*formula.terms, (time,)]))}),
+        )
+    return (replace(each, last_resort=place > 0) for place, each in enumerate(found))
 
 
 CHECK = Check(

@@ -179,6 +179,7 @@ class Formula:
         """The predictors that these columns, or expressions in columns, stand for."""
         found: list[str] = []
         for name in focus:
+            self.interaction(name)
             own = [each for each in self.predictors if _is_made_from(each, name)]
             with contextlib.suppress(DiagnosticsError):
                 inner = () if own else parse(f"y ~ {name}").predictors
@@ -190,6 +191,20 @@ class Formula:
                 raise DiagnosticsError(f"The focus {quoted(name)} {role}. The predictors are: {known}.")
             found += own
         return tuple(dict.fromkeys(found))
+
+    def interaction(self, name: str) -> Product | None:
+        """The term that a focus such as a:b names; None if it names no interaction."""
+        try:
+            terms = () if name in self.predictors else parse(f"y ~ {name}").terms
+        except DiagnosticsError:
+            return None
+        if len(terms) != 1 or len(terms[0]) < 2:
+            return None
+        wanted = {variable for factor in terms[0] for variable in factor.variables}
+        for term in self.terms:
+            if len(term) > 1 and wanted == {variable for factor in term for variable in factor.variables}:
+                return term
+        raise DiagnosticsError(f"The focus {quoted(name)} is not in the model: add that interaction to the formula.")
 
     def with_terms(self, terms: Iterable[Product]) -> "Formula":
         return replace(self, terms=tuple(dict.fromkeys(terms)))

@@ -18,6 +18,7 @@ from diagnostics.text.wording import quoted, rows_named
 
 # Where this share of the steps between times are equal, a longer step is a gap.
 REGULAR_SHARE = 0.75
+CLOSED_DAYS = 6
 
 
 def with_derived(table: Table, names: Iterable[str], order: str | None, cluster: str | None) -> tuple[Table, Array]:
@@ -86,14 +87,32 @@ def _years(name: str, dates: pd.Series) -> Array:
     return 1970 + days.to_numpy(dtype=float, na_value=np.nan) / 365.2425
 
 
+def _on_a_calendar(times: pd.Index) -> Array | None:
+    """Distinct times as numbers whose steps are even, or None for labels."""
+    if times.dtype.kind in "mM":
+        days = np.asarray((times - times[0]) / pd.Timedelta(days=1))
+        steps = np.diff(days)
+        # Markets and offices close for a few days, which is no gap.
+        is_daily = 0.9 < np.median(steps) < 1.1
+        return np.r_[0, np.cumsum(np.where(steps < CLOSED_DAYS, 1, steps))] if is_daily else days
+    if times.dtype.kind not in "iuf":
+        return None
+    values = times.to_numpy(dtype=float)
+    for base, periods in (100, 12), (10, 4):
+        # Months written as 202401, and quarters as 20241.
+        year, period = np.divmod(values, base)
+        if year[0] >= 1000 and year[-1] < 3000 and np.isin(period, range(1, periods + 1)).all():
+            return year * periods + period
+    return values
+
+
 def _periods(order: pd.Series) -> Array:
-    """Dates count as they occur, since markets and offices close."""
     ranks = time_ranks(order)
-    if order.dtype.kind not in "iuf":
+    if (times := _on_a_calendar(pd.Index(order).unique().sort_values())) is None:
         return ranks
-    steps = np.diff(np.unique(order.to_numpy(dtype=float)))
-    steps /= np.median(steps)
-    if not np.mean(np.abs(steps - 1) < 0.05) >= REGULAR_SHARE:
+    steps = np.diff(times) / np.median(np.diff(times))
+    # Months differ by a tenth.
+    if not np.mean(np.abs(steps - 1) < 0.12) >= REGULAR_SHARE:
         return ranks
     return np.r_[0, np.cumsum(steps.round().clip(1, 2**31))].astype(np.int64)[ranks]
 

@@ -15,6 +15,8 @@ from diagnostics.numerics.arrays import Array
 FEWEST_GROUPS = 8
 # Dummies for so many are those of units, whatever the column is called.
 MANY_GROUPS = 20
+# Units have equally many rows, but for those that drop out.
+ALIKE_SHARE = 0.7
 UNITS = re.compile(
     r"(id|uid|unit|subj|subject|patient|person|participant|respondent|household|family|school|classroom|site|centre|center|"
     r"clinic|hospital|firm|company|state|country|county|district|village|city|cluster|psu|plot|block|batch|herd|farm|"
@@ -40,7 +42,7 @@ def _lies_in_blocks(column: pd.Series) -> bool:
     starts = np.flatnonzero(np.r_[True, values[1:] != values[:-1]])
     if len(starts) > len(values) / 2 or len(np.unique(values[starts])) < len(starts):
         return False
-    return is_labels(column) or np.ptp(np.diff(starts, append=len(values))) == 0
+    return is_labels(column) or np.bincount(np.diff(starts, append=len(values))).max() >= ALIKE_SHARE * len(starts)
 
 
 def suspects(table: Table, used: Array, taken: Collection[str], with_dummies: Collection[str]) -> Iterator[Suspect]:

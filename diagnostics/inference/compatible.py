@@ -79,14 +79,14 @@ class _Chain:
     learning: int
     """Rows after so many teach nothing, and are drawn without their outcomes."""
 
-    def _frame(self, names: set[str] | frozenset[str], rows: Array) -> pd.DataFrame:
+    def frame(self, names: set[str] | frozenset[str], rows: Array) -> pd.DataFrame:
         return pd.DataFrame({name: self.predictors[name].as_data(self.predictors[name].values[rows]) for name in names})
 
     def _columns(self, name: str, rows: Array, values: Array) -> tuple[list[int], Array]:
         """The design columns that use a predictor, with it at `values`; NaN where a function is undefined."""
         design = self.problem.design
         terms = [term for term in design.terms if name in term.variables]
-        frame = self._frame({each for term in terms for each in term.variables}, rows)
+        frame = self.frame({each for term in terms for each in term.variables}, rows)
         frame[name] = self.predictors[name].as_data(values)
         found = {factor: design.encoding.unchecked(factor, frame) for term in terms for factor in term.factors}
         columns = design.encoding.columns_for(found, {term.factors for term in terms})
@@ -173,8 +173,10 @@ def _with_helpers(problem: Problem, helpers: Array) -> Problem:
     return replace(problem, x=x, layout=Layout.single(("",) * x.shape[1]))
 
 
-def completed_designs(problem: Problem, frame: pd.DataFrame, helpers: Array, learning: int) -> Iterator[Array]:
-    """`frame` holds the predictors of the problem's rows, with their gaps."""
+def completed_designs(
+    problem: Problem, frame: pd.DataFrame, helpers: Array, learning: int
+) -> Iterator[tuple[Array, pd.DataFrame]]:
+    """`frame` holds the predictors of the problem's rows, with their gaps. Each design comes with its values."""
     spec, formula, in_a_fold = problem.spec, problem.design.encoding.formula, learning < len(frame)
     # Draws are dealt out in an order that depends on the values alone.
     ranks = [pd.factorize(frame[name], sort=True)[0] for name in formula.predictors]
@@ -191,4 +193,4 @@ def completed_designs(problem: Problem, frame: pd.DataFrame, helpers: Array, lea
     for is_kept in sweeps(problem.x.size, in_a_fold, BURN_IN, THINNING):
         chain.sweep()
         if is_kept:
-            yield np.asfortranarray(chain.problem.x[back, :width])
+            yield np.asfortranarray(chain.problem.x[back, :width]), chain.frame({*predictors}, back)

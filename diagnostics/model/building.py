@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from diagnostics.data import limits
 from diagnostics.data.table import Table
@@ -20,7 +21,7 @@ from diagnostics.fitting.resampling import Subset
 from diagnostics.fitting.selection import search
 from diagnostics.inference import imputation
 from diagnostics.inference.estimation import Method
-from diagnostics.model.completing import completed_designs, is_chained
+from diagnostics.model.completing import completed_designs, is_chained, population
 from diagnostics.model.core import Model, ModelOf
 from diagnostics.model.incomplete import incomplete_design
 from diagnostics.model.sample import Sample, choose_sample, crossed_column, outcome_in
@@ -31,6 +32,8 @@ from diagnostics.runtime.threads import one_blas_thread
 from diagnostics.spec import FAMILY_OPTIONS, Spec
 from diagnostics.text.wording import count, listing, quoted
 
+# Completed copies of the data are kept, to average effects over, until they have this many rows.
+AVERAGED_ROWS = 5000
 _INSTEAD = {
     "weights": " For repeated rows give `frequencies`, for successes `trials`, and for a survey `sampling_weights`.",
     "exposure": " Give `offset`, on the scale of its linear predictor.",
@@ -52,13 +55,18 @@ def build_model(table: Table, spec: Spec) -> Model:
 
 
 @one_blas_thread()
-def alone(model: Model, name: str, method: Spec | None = None) -> Model:
-    """The model of one predictor, on the same rows. `method` gives other errors than the model's."""
+def alone(model: Model, name: str, method: Model | None = None) -> Model:
+    """The model of one predictor, on the rows that the estimates rest on. `method` gives other rows and errors."""
     formula = model.formula.with_terms(term.factors for term in model.design.terms if term.variables == {name})
     formula = replace(formula if formula.terms else formula.with_terms([(Factor.column(name),)]), intercept=True)
-    spec = replace(method or model.spec, focus=(), select=None, missing="drop", nonproportional=())
-    columns = tuple(dict.fromkeys([*model.sample.columns, *spec.roles]))
-    return _fitted(replace(model.sample, formula=formula, columns=columns), spec)
+    method, sample = method or model, model.sample
+    spec = replace(method.spec, focus=(), select=None, missing="drop", nonproportional=())
+    used = sample.used
+    if method.imputed_rows is not None:
+        lacking = (sample.missing[each] for each in sample.table.columns_behind(name) if each in sample.missing)
+        used = np.isin(np.arange(len(used)), method.imputed_rows) & ~np.logical_or.reduce([sample.set_aside, *lacking])
+    columns = tuple(dict.fromkeys([*sample.columns, *spec.roles]))
+    return _fitted(replace(sample, formula=formula, columns=columns, used=used), spec)
 
 
 def _fitted(sample: Sample, spec: Spec) -> Model:
@@ -143,13 +151,21 @@ def _imputed(model: Model) -> Model:
     problem, rows = incomplete_problem(model)
     problem, single = _case_by_case(problem)
     designs, bent = completed_designs(model, problem, rows[single]), is_chained(model)
-    analyses = [method.estimate(replace(problem, x=each).only(kept.tolist())).estimates for each in designs]
+    analyses, some = [], list[tuple[Array, pd.DataFrame | None]]()
+    for x, values in designs:
+        analyses.append(method.estimate(replace(problem, x=x).only(kept.tolist())).estimates)
+        some += [(x, values)] * (len(some) * len(x) < AVERAGED_ROWS)
     if any(np.isnan(analysis.estimate[model.layout.of_columns(kept)]).any() for analysis in analyses):
         raise DiagnosticsError("The imputed data sets have no finite estimates. Use estimator='firth' as well.")
     drawn = f"{len(analyses)} imputations of {len(rows):,} rows{', drawn to agree with the model' * bent}"
     pooled = replace(imputation.rubin(analyses), method=f"{drawn}, pooled by Rubin's rules; {analyses[0].method}")
     sources = (*analyses[0].sources, *["Bartlett et al. 2015"] * bent, "Rubin 1987")
-    return replace(model, estimates=pooled.citing(*sources), imputed_rows=rows)
+    return replace(
+        model,
+        estimates=pooled.citing(*sources),
+        imputed_rows=rows,
+        completed=population(model, problem, rows[single], some),
+    )
 
 
 def _require_estimable(problem: Problem, sample: Sample) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from diagnostics.data.table import is_labels, with_columns
 from diagnostics.design.expressions import Labels, column_value
 from diagnostics.errors import DiagnosticsError
 from diagnostics.fitting.problem import Problem
 from diagnostics.inference import compatible, imputation
-from diagnostics.model.core import Model
+from diagnostics.model.core import Model, Population
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import group_sums
 from diagnostics.text.wording import listing, quoted
@@ -77,8 +78,10 @@ def _cluster_means(problem: Problem, sources: Array) -> Iterator[Array]:
         yield (group_sums(centred * is_first, cluster)[cluster] - centred) / np.maximum(others, 1)
 
 
-def completed_designs(model: Model, problem: Problem, positions: Array, learning: int | None = None) -> Iterator[Array]:
-    """`positions` are the rows' in the table.
+def completed_designs(
+    model: Model, problem: Problem, positions: Array, learning: int | None = None
+) -> Iterator[tuple[Array, pd.DataFrame | None]]:
+    """`positions` are the rows' in the table. Where the predictors themselves are drawn, those come too.
 
     For a fold, rows after the first `learning` are drawn as new ones would be: without their outcomes. Auxiliary
     columns are then left out, since they may tell the outcome.
@@ -102,6 +105,40 @@ def completed_designs(model: Model, problem: Problem, positions: Array, learning
     outcome = np.array(model.family.informants(model.outcome, problem.y, problem.offset), dtype=float)
     outcome[learning:] = np.nan
     columns = model.ml_fit.basis.kept[int(model.design.intercept) :]
-    return imputation.completed_designs(
-        problem.x, np.column_stack([outcome, *extra]), columns, model.spec.seed, learning
+    informants = np.column_stack([outcome, *extra])
+    return ((x, None) for x in imputation.completed_designs(problem.x, informants, columns, model.spec.seed, learning))
+
+
+def population(
+    model: Model, problem: Problem, positions: Array, drawn: list[tuple[Array, pd.DataFrame | None]]
+) -> Population:
+    given, frames = model.sample.table.frame[list(model.sample.columns)].iloc[positions].reset_index(drop=True), []
+    plain = {
+        term.factors[0].name: term.columns[0]
+        for term in model.design.terms
+        if len(term.columns) == 1 == len(term.factors)
+    }
+    for x, values in drawn:
+        filled = {}
+        for name in given.columns[given.isna().any()]:
+            column = given[name]
+            if values is not None and name in values:
+                filled[name] = pd.Series(np.asarray(values[name])).astype(column.dtype if is_labels(column) else float)
+            else:
+                # Only the design's columns were drawn, and they are what counts; other values just stand in.
+                filled[name] = (
+                    x[:, plain[name]]
+                    if name in plain and column.nunique() > 2 and not is_labels(column)
+                    else column.ffill().bfill()
+                )
+        frames.append(with_columns(given, filled))
+    rows = np.tile(np.arange(len(positions)), len(drawn))
+    x = np.vstack([each for each, _ in drawn])
+    return Population(
+        pd.concat(frames, ignore_index=True),
+        x,
+        problem.y[rows],
+        problem.weights.take(rows),
+        positions[rows],
+        len(drawn),
     )

@@ -30,7 +30,15 @@ def contrast(model: Model, name: str, values: Sequence[object], by: str | None, 
     name = next(each for each in model.formula.predictors if each == name)
     settings, rows = _values(model, name, values), list[tuple[object, ...]]()
     for group, chosen in _groups(model, name, by):
-        first, *others = Averager(model, chosen).averages(name, settings)
+        with np.errstate(all="ignore"):
+            first, *others = Averager(model, chosen).averages(name, settings)
+        for value, each in zip(settings, (first, *others), strict=True):
+            if np.isnan(each.value).any():
+                raise DiagnosticsError(f"The model is undefined where {quoted(name)} is {label(value)}.")
+            if scale != "difference" and each.value.min() <= 0:
+                raise DiagnosticsError(
+                    f"A ratio needs means above zero, unlike that where {quoted(name)} is {label(value)}."
+                )
         for value, each in zip(settings[1:], others, strict=True):
             found = _on(scale, each).minus(_on(scale, first)).estimates(model)
             numbers = {column: getattr(found, column) for column in COLUMNS}
@@ -48,7 +56,7 @@ def _on(scale: str, average: Average) -> Average:
     """A ratio's interval is symmetric in its logarithm."""
     if scale == "difference":
         return average
-    value = np.where(average.value > 0, average.value, np.nan)
+    value = average.value
     rest = 1 - value if scale == "odds_ratio" else np.ones(len(value))
     with np.errstate(all="ignore"):
         return Average(np.log(value / rest), average.gradient / (value * rest)[:, None])
@@ -72,7 +80,10 @@ def _groups(model: Model, name: str, by: str | None) -> Iterator[tuple[object, A
     if by is None:
         yield str(name), slice(None)
         return
-    column = model.sample.table.column(by).iloc[model.sample.positions]
+    if not isinstance(by, str):
+        raise DiagnosticsError("`by` takes the name of one column.")
+    rows = model.population
+    column = rows.frame[by] if by in rows.frame else model.sample.table.column(by).iloc[rows.positions]
     codes, groups = pd.factorize(column, sort=True)
     if len(groups) > MOST_GROUPS:
         raise DiagnosticsError(f"`by` takes a column of groups, and {quoted(by)} has {len(groups):,} values.")

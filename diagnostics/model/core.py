@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
+import pandas as pd
 
 from diagnostics.data.weights import Individuals, Weights, in_proportion
 from diagnostics.design.axes import Axis
@@ -36,6 +37,17 @@ PICTURED_CASES = 20_000
 F = TypeVar("F", bound=Fitted, covariant=True)
 
 
+class Population(NamedTuple):
+    """The rows that effects are averaged over. After imputation, one or more completed copies of them all."""
+
+    frame: pd.DataFrame
+    x: Array
+    y: Array
+    weights: Weights
+    positions: Array
+    copies: int = 1
+
+
 @dataclass(frozen=True, eq=False)
 class ModelOf(Generic[F]):
     spec: Spec
@@ -57,6 +69,7 @@ class ModelOf(Generic[F]):
     """What is left of the residuals after a model of their autocorrelation."""
     imputed_rows: Array | None = None
     """After imputation, the positions in the table of all the rows that the estimates rest on."""
+    completed: Population | None = None
     caveat: str | None = None
     siblings: int = 1
     """For a working model, how many there are."""
@@ -82,7 +95,17 @@ class ModelOf(Generic[F]):
 
     @cached_property
     def focus(self) -> tuple[str, ...]:
+        """Its predictors."""
         return self.formula.resolved(self.spec.focus)
+
+    @cached_property
+    def questions(self) -> tuple[str, ...]:
+        """The same, but an interaction that was asked for stands as one, by its term's name."""
+        found: list[str] = []
+        for name in self.spec.focus:
+            product = self.formula.interaction(name)
+            found += [t.name for t in self.design.terms if t.factors == product] or self.formula.resolved([name])
+        return tuple(dict.fromkeys(found))
 
     @cached_property
     def in_question(self) -> Array:
@@ -92,7 +115,7 @@ class ModelOf(Generic[F]):
         """
         slopes = np.arange(len(self.design.names)) >= (self.design.intercept and len(self.design.names) > 1)
         if self.focus:
-            own = [column for term in self.design.terms if term.variables & {*self.focus} for column in term.columns]
+            own = [k for t in self.design.terms if {t.name, *t.variables} & {*self.questions} for k in t.columns]
             return np.isin(np.arange(len(slopes)), own)
         units = [k for axis in self.design.axes if axis.levels and axis.distinct >= MANY_GROUPS for k in axis.columns]
         others = slopes & ~np.isin(np.arange(len(slopes)), units)
@@ -111,6 +134,12 @@ class ModelOf(Generic[F]):
     def rows_estimated(self) -> int:
         """With imputation, more than the complete rows that are checked."""
         return self.rows if self.imputed_rows is None else len(self.imputed_rows)
+
+    @property
+    def population(self) -> Population:
+        return self.completed or Population(
+            self.sample.frame, self.design.x, self.outcome.y, self.weights, self.sample.positions
+        )
 
     @cached_property
     def individuals(self) -> Individuals:

@@ -54,8 +54,9 @@ class Averager:
     """Rows whose mean prediction is wanted with one variable changed. Only the columns that use it are rebuilt."""
 
     def __init__(self, model: Model, chosen: Array | slice = slice(None), shares_alike: bool = False) -> None:
-        self.model, self.frame, self.x = model, model.sample.frame.iloc[chosen], model.design.x[chosen]
-        mass = np.ones(len(self.x)) if model.weights.mass is None or shares_alike else model.weights.mass[chosen]
+        rows = model.population
+        self.model, self.frame, self.x = model, rows.frame.iloc[chosen], rows.x[chosen]
+        mass = np.ones(len(self.x)) if rows.weights.mass is None or shares_alike else rows.weights.mass[chosen]
         self.shares = mass / mass.sum()
         self.values = model.design.encoding.values(self.frame)
         self.eta = model.layout.predictors(self.x, model.estimates.estimate)
@@ -164,7 +165,7 @@ def _changes(every: Averager, name: str) -> Iterator[tuple[str, Average]]:
                     name, [every.frame[name].to_numpy()], held=held | {step: Labels(codes, held[step].levels)}
                 )
             )
-            for codes in np.indices((2, model.rows))[0]
+            for codes in np.indices((2, len(every.frame)))[0]
         )
         yield f"{step.code}, true against false", high.minus(low)
 
@@ -198,9 +199,10 @@ def effect_curve(model: Model, name: str) -> pd.DataFrame:
     require_finite(model)
     if name not in variables(model):
         raise unknown("predictor", name, variables(model))
-    order, mass = model.ml_fit.canonical_order, model.weights.mass
-    if mass is None or model.rows < 2 * CURVE_ROWS:
-        some = Averager(model, order[:: max(1, model.rows // CURVE_ROWS)])
+    rows = model.population
+    order, mass = np.lexsort(rows.x.T) if model.completed else model.ml_fit.canonical_order, rows.weights.mass
+    if mass is None or len(order) < 2 * CURVE_ROWS:
+        some = Averager(model, order[:: max(1, len(order) // CURVE_ROWS)])
     else:
         some = Averager(model, in_proportion(mass, order, 2 * CURVE_ROWS), shares_alike=True)
     settings = settings_of(model, name)

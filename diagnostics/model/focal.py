@@ -25,6 +25,8 @@ class Effect(NamedTuple):
     """What the coefficients are multiplied by."""
     level: str | None = None
     """The level that is set against the first, if the predictor has levels."""
+    part: str = ""
+    """Which class or boundary it is for, as that ends the contrast."""
 
     def numbers(self, model: Model) -> list[float]:
         """In the order of COLUMNS."""
@@ -40,6 +42,8 @@ class Effect(NamedTuple):
 
 def sole_term(model: Model, name: str) -> Term | None:
     """The predictor's one term, if each of its coefficients is an effect by itself."""
+    if name not in model.formula.predictors:
+        return next(term for term in model.design.terms if term.name == name)
     terms = [term for term in model.design.terms if name in term.variables]
     if len(terms) != 1 or len(terms[0].factors) > 1:
         return None
@@ -73,12 +77,14 @@ def against(value: object, first: object) -> str:
 def _mean_design(model: Model, name: str, value: object) -> Array:
     terms, encoding = [term for term in model.design.terms if name in term.variables], model.design.encoding
     is_alone = all(term.variables == {name} for term in terms)
-    frame = model.sample.frame.head(1) if is_alone else model.sample.frame
+    frame = model.sample.frame.head(1) if is_alone else model.population.frame
     dtype = frame[name].dtype if is_labels(frame[name]) else None
     frame = with_columns(frame, {name: pd.Series(value, index=frame.index, dtype=dtype)})
     values = {factor: encoding.unchecked(factor, frame) for term in terms for factor in term.factors}
     columns, mean = encoding.columns_for(values, {term.factors for term in terms}), np.zeros(len(model.design.names))
-    mean[[k for term in terms for k in term.columns]] = np.average(columns, 0, None if is_alone else model.weights.mass)
+    mean[[k for term in terms for k in term.columns]] = np.average(
+        columns, 0, None if is_alone else model.population.weights.mass
+    )
     return mean
 
 
@@ -92,7 +98,8 @@ def _for_each_class(model: Model, name: str, contrast: str, change: Array, level
         own = layout.loadings[:, k] != 0
         first = int(np.argmax(used & own & ~(layout.loadings != 0).all(axis=1)))
         part = layout.names[first].replace(model.design.names[layout.columns[first]], "", 1).strip(" :|[]()")
-        yield Effect(name, contrast if shared else f"{contrast}, for {part}", change[layout.columns] * own, level)
+        part = "" if shared else f", for {part}"
+        yield Effect(name, contrast + part, change[layout.columns] * own, level, part)
 
 
 def effects_of(model: Model, name: str, values: Sequence[object] | None = None) -> Iterator[Effect]:
@@ -112,7 +119,9 @@ def effects_of(model: Model, name: str, values: Sequence[object] | None = None) 
                 else None
             )
             contrast = f"{level} against {levels[0]}" if level is not None else "per unit"
-            if len(term.columns) > 1 and level is None:
+            if len(term.factors) > 1:
+                contrast = "interaction" if model.design.names[column] == name else model.design.names[column]
+            elif len(term.columns) > 1 and level is None:
                 contrast = model.design.names[column]
             elif factor.straight_part.name != name:
                 contrast += f" {'of' if level is None else 'in'} {factor.code}"
@@ -132,9 +141,11 @@ def effects_of(model: Model, name: str, values: Sequence[object] | None = None) 
 def comparable_effects(models: Sequence[Model]) -> list[list[Effect]]:
     """The focus of the first model in each of them, stated so that it is one quantity in all."""
     found: list[list[Effect]] = [[] for _ in models]
-    for place, name in enumerate(models[0].focus):
+    for place, name in enumerate(models[0].questions):
         # After differencing, the predictor has a new name.
-        names = [name if name in each.focus else each.focus[min(place, len(each.focus) - 1)] for each in models]
+        names = [
+            name if name in each.questions else each.questions[min(place, len(each.questions) - 1)] for each in models
+        ]
         terms = [sole_term(each, own) for each, own in zip(models, names, strict=True)]
         is_same = all(
             term and terms[0] and (term.factors == terms[0].factors or (isinstance(own, Derived) and own != name))

@@ -44,7 +44,9 @@ def _imputed(rows: Rows, train: Array, positions: Array) -> tuple[Array, list[Ar
     x, gappy = rows.problem.x.copy(order="F"), np.flatnonzero(np.isnan(rows.problem.x).any(axis=1))
     both = np.r_[train, gappy]
     problem = replace(rows.problem.take(Subset(both)), rows=None)
-    drawn = list(completed_designs(rows.model.candidates or rows.model, problem, positions[both], len(train)))
+    drawn = [
+        each for each, _ in completed_designs(rows.model.candidates or rows.model, problem, positions[both], len(train))
+    ]
     x[gappy] = np.mean([each[len(train) :] for each in drawn], axis=0)
     return x, [each[: len(train)] for each in drawn]
 

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special
 
 from diagnostics.data.table import is_labels
+from diagnostics.design.formula import Derived
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model import effects
 from diagnostics.model.core import Model
@@ -41,12 +42,21 @@ def predict(model: Model, data: Any, level: float = 0.95, own_units: bool = Fals
 
 def _in_own_units(model: Model, columns: dict[str, Any]) -> dict[str, Any]:
     """The prediction becomes a mean. The ends of a prediction interval are quantiles, which only need undoing."""
+    if any(isinstance(name, Derived) for name in model.formula.response.variables):
+        raise DiagnosticsError(
+            f"{model.outcome.name} cannot be undone row by row; add the predictions to the earlier values."
+        )
     if (found := outcome_transform(model)) is None:
         return columns
     steps = np.diff(found[1](np.unique(found[0])))
     if not (np.all(steps > 0) or np.all(steps < 0)):
         raise DiagnosticsError(f"{model.formula.response.code} cannot be undone: it is not monotone in the data.")
     inverse, residuals = Inverse.of(*found), model.outcome.y - model.family.mean(model.eta)
+    means = model.family.mean(model.eta)
+    if inverse(np.array([means.min() + residuals.min(), means.max() + residuals.max()])).max() >= inverse.grid.max():
+        raise DiagnosticsError(
+            f"{model.outcome.name} cannot be undone: its model allows outcomes without bound, and so no mean."
+        )
     own = {
         name: inverse(values)
         if name.startswith("prediction")

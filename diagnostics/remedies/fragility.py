@@ -29,7 +29,7 @@ COMMON_RISK = 0.15
 @one_blas_thread()
 def fragility(model: Model) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
-    for name in model.focus:
+    for name in model.questions:
         for place, effect in enumerate(effects_of(model, name)):
             removal = _removal(model, effect, place) if len(rows) < MOST_EFFECTS else {}
             own = {"predictor": name, "contrast": effect.contrast}
@@ -50,7 +50,13 @@ def _pulls(model: Model, effect: Effect) -> Array:
 def _removal(model: Model, effect: Effect, place: int) -> dict[str, Any]:
     """The fewest rows that a search finds to make a significant effect not so, or the reverse."""
     estimate, _, p, *_ = effect.numbers(model)
-    if np.isnan(p) or model.imputed_rows is not None or model.spec.covariance == "bootstrap" or model.candidates:
+    if (
+        np.isnan(p)
+        or model.imputed_rows is not None
+        or model.spec.covariance == "bootstrap"
+        or model.candidates
+        or model.spec.frequencies
+    ):
         return {}
     is_significant, spec = p < SIGNIFICANT, model.spec.changed(checks=[])
     pulls = _pulls(model, effect) * np.sign(estimate) * (1 if is_significant else -1)
@@ -116,14 +122,22 @@ def _robustness(model: Model, effect: Effect) -> dict[str, float]:
 
 def _e_values(model: Model, effect: Effect, place: int) -> dict[str, Any]:
     """Of a ratio. For a continuous predictor, that between its quartiles, since a unit is arbitrary."""
-    if not model.family.ratio_name:
+    if not model.family.ratio_name or effect.predictor not in model.formula.predictors:
         return {}
-    if settings_of(model, effect.predictor) is None and effect.predictor not in model.sample.table.blocks:
+    if effect.predictor not in model.sample.table.blocks and settings_of(model, effect.predictor) is None:
         effect = list(effects_of(model, effect.predictor, stated_values(model, effect.predictor)))[place]
     estimate, _, _, low, high = effect.numbers(model)
     is_odds = model.family.link.limits == (0, 1)
-    is_rare = model.outcome.has_event and np.average(model.outcome.y, weights=model.weights.mass) < COMMON_RISK
+    is_rare = (
+        model.outcome.has_event
+        and abs(np.average(model.outcome.y, weights=model.weights.mass) - 0.5) > 0.5 - COMMON_RISK
+    )
     nearest = np.nan if np.isnan(low + high) else 0.0 if low <= 0 <= high else min(abs(low), abs(high))
     ratios = np.exp(np.minimum(np.abs([estimate, nearest]) / (2 if is_odds and not is_rare else 1), 300))
     values = ratios + np.sqrt(ratios * (ratios - 1))
-    return {"e_value": values[0], "e_value_of_interval": values[1], "e_value_for": effect.contrast}
+    return {
+        "e_value": values[0],
+        "e_value_of_interval": values[1],
+        "e_value_for": effect.contrast,
+        "e_value_by_root": is_odds and not is_rare,
+    }

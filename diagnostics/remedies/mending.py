@@ -28,6 +28,7 @@ UNITS_PER_ADDED, MOST_ADDED = 20, 15
 MOST_LEFT = 0.6
 # Once a model is known to be imperfect, robust errors are used if they are this many times as wide.
 WORTH_ROBUST_ERRORS, WORTH_FEWER_DF = 1.03, 1.05
+FEWEST_DF = 20
 OF_THE_ERRORS = ("heteroskedasticity", "variance_function", "standard_errors")
 
 
@@ -58,7 +59,11 @@ def stage_of(model: Model, check: str, proposal: Proposal) -> Stage | None:
     if changes.get("covariance") == "bootstrap" and model.spec.explains:
         # In a sample small enough to need them, percentile intervals are too short.
         return None
-    if changes.keys() & {"cluster", "order"} or check in ("trend", "sampling_weights"):
+    if (
+        changes.keys() & {"cluster", "order"}
+        or check in ("trend", "sampling_weights")
+        or formula.response == parse(f"diff({model.formula.response.code}) ~ 1").response
+    ):
         return Stage.DESIGN
     if formula.response != model.formula.response:
         return Stage.FAMILY if "family" in changes or formula.response == model.formula.response.inside("log") else None
@@ -202,7 +207,9 @@ class _Mending:
             or model.spec.estimator != Estimator.name
         ):
             return
-        if model.dependence.blocks is not None or not (after := self.tried(HC3_ERRORS)):
+        # A table of counts has ample events, and too few rows to estimate a robust error from.
+        is_tabled = np.isinf(model.df_inference) and model.n - model.rank < FEWEST_DF
+        if is_tabled or model.dependence.blocks is not None or not (after := self.tried(HC3_ERRORS)):
             return
         wanted = [name for name in CHECKS if model.spec.checks is None or name in model.spec.checks]
         grades = {
@@ -211,7 +218,8 @@ class _Mending:
             if name not in ("multicollinearity", "sample_size", "missing_data", "leakage")
         }
         is_off = bool(self.repairs) or bool(grades & {Grade.SEVERE, Grade.HARMFUL, Grade.BESIDE_THE_POINT})
-        if _widening(model, self._for_few_rows(HC3_ERRORS, after)[1].model if is_off else after.model) >= (
+        is_risk = model.outcome.is_zero_or_one and model.design.offset is None
+        if is_risk or _widening(model, self._for_few_rows(HC3_ERRORS, after)[1].model if is_off else after.model) >= (
             WORTH_ROBUST_ERRORS if is_off else LIMITS.warn if model.focus else np.inf
         ):
             text = f"Report HC3 errors, which hold for {the_effect(model)} where the model is only approximate."
@@ -242,7 +250,7 @@ def _widening(before: Model, after: Model) -> float:
     def widths(model: Model) -> Array:
         if model.focus:
             return np.array(
-                [np.ptp(each.numbers(model)[-2:]) for name in model.focus for each in effects_of(model, name)]
+                [np.ptp(each.numbers(model)[-2:]) for name in model.questions for each in effects_of(model, name)]
             )
         return (model.estimates.conf_high - model.estimates.conf_low)[model.in_question[model.layout.columns]]
 

@@ -29,14 +29,14 @@ def focus_table(mended: Model) -> pd.DataFrame:
     fits = {ADJUSTED: fitted} | ({MENDED: mended} if mended.repairs else {})
     every = dict(zip(fits, comparable_effects(list(fits.values())), strict=True))
     rows = []
-    for name in fitted.focus:
+    for name in fitted.questions:
         places = [k for k, effect in enumerate(every[ADJUSTED]) if effect.predictor == name]
         # Contrasts are stated wherever one of the fits needs them.
         is_stated = (
             not sole_term(fitted, name)
             or every[ADJUSTED][places[0]].contrast != next(effects_of(fitted, name)).contrast
         )
-        crude = _crude(mended, name, is_stated)
+        crude = crude_numbers(mended, name, is_stated)
         for k, place in enumerate(places):
             last = (
                 every[MENDED][place] if len(every.get(MENDED, ())) == len(every[ADJUSTED]) else every[ADJUSTED][place]
@@ -51,11 +51,13 @@ def focus_table(mended: Model) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["predictor", "contrast", "fit", *COLUMNS]).set_index("predictor")
 
 
-def _crude(mended: Model, name: str, is_stated: bool) -> list[list[float]]:
-    if (model := as_first_fitted(mended)).formula.predictors == (name,):
+def crude_numbers(mended: Model, name: str, is_stated: bool, form: Model | None = None) -> list[list[float]]:
+    """In the predictor's first form, or that in `form`; on the mended model's rows, and with its kind of errors."""
+    model = form or as_first_fitted(mended)
+    if name not in model.formula.predictors or len(model.formula.predictors) == 1:
         return []
     try:
-        crude = alone(model, name, mended.spec)
+        crude = alone(model, name, mended)
     except DiagnosticsError:
         return []
     return [each.numbers(crude) for each in effects_of(crude, name, stated_values(model, name) if is_stated else None)]
@@ -63,6 +65,8 @@ def _crude(mended: Model, name: str, is_stated: bool) -> list[list[float]]:
 
 def measure(model: Model) -> str:
     """What an effect is called, as it is shown."""
+    if model.outcome.is_zero_or_one and model.design.offset is None and model.family.link.limits[1] > 1:
+        return "risk ratio" if model.family.ratio_name else "risk difference"
     if model.family.ratio_name:
         return model.family.ratio_name
     return f"difference in {model.family.unit_of(f'mean {model.outcome.name}')}"
@@ -142,6 +146,7 @@ def fragility_sentences(model: Model, table: pd.DataFrame) -> Iterator[str]:
             )
         if row.get("e_value_of_interval", 1) > 1:
             which = f" for {row['e_value_for']}" * (row["e_value_for"] != row["contrast"])
+            which += ", from the root of the odds ratio" * bool(row["e_value_by_root"])
             parts.append(
                 f"a confounder would need a risk ratio of {number(row['e_value'])} with both {name} and "
                 f"{model.outcome.name} to remove it (E-value{which}), and of {number(row['e_value_of_interval'])} to "

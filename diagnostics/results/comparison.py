@@ -14,6 +14,7 @@ from diagnostics.fitting.estimates import Test
 from diagnostics.fitting.resampling import Subset
 from diagnostics.model.core import Model
 from diagnostics.model.retransform import Inverse, outcome_transform
+from diagnostics.model.tables import coefficients
 from diagnostics.numerics import tails
 from diagnostics.numerics.linalg import orthonormalise
 from diagnostics.prediction import learners, splits
@@ -99,7 +100,12 @@ def _nested_test(small: Model, large: Model) -> tuple[str, float, int, float]:
 class ComparedModels(Displayed):
     results: dict[str, Analysis]
     """Each model, refitted to the rows that all of them have."""
-    _most_rows: int
+    given: dict[str, Model]
+    """Each model as it was, for its coefficients."""
+
+    @property
+    def _most_rows(self) -> int:
+        return max(model.n for model in self.given.values())
 
     @property
     def _models(self) -> dict[str, Model]:
@@ -184,7 +190,7 @@ class ComparedModels(Displayed):
     def to_dict(self) -> dict[str, Any]:
 
         tables = {"criteria": self.table, "tests": self.tests, "cross_validation": self.cross_validation}
-        tables["coefficients"] = {name: result.coefficients for name, result in self.results.items()}
+        tables["coefficients"] = {name: coefficients(model) for name, model in self.given.items()}
         return plain({"schema": SCHEMA, "summary": self.summary, **tables})
 
     def blocks(self) -> list[str | pd.DataFrame]:
@@ -192,7 +198,7 @@ class ComparedModels(Displayed):
         return [
             self.summary,
             *formulas,
-            side_by_side(self._models).frame.rename_axis(columns="model"),
+            side_by_side(self.given).frame.rename_axis(columns="model"),
             self.table.drop(columns="formula"),
             *[self.tests][: len(self.tests)],
             self.cross_validation,

@@ -9,12 +9,12 @@ import pandas as pd
 from diagnostics.data.weights import times
 from diagnostics.design.expressions import Labels
 from diagnostics.design.undeclared import MANY_GROUPS
-from diagnostics.errors import DiagnosticsError
-from diagnostics.model.building import alone
+from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.model.core import Model
 from diagnostics.model.effects import settings_of
-from diagnostics.model.focal import Effect, effects_of, sole_term, stated_values
-from diagnostics.results.answer import measure, shown
+from diagnostics.model.focal import Effect, effects_of, sole_term
+from diagnostics.numerics.arrays import Array
+from diagnostics.results.answer import crude_numbers, measure, shown
 from diagnostics.text.wording import capitalised, count, label, listing, p_value
 
 REFERENCE = "Reference"
@@ -34,30 +34,30 @@ def _name(model: Model, name: str, labels: Mapping[str, str]) -> str:
     return labels.get(name) or model.sample.table.labels.get(name) or str(name)
 
 
-def _counts(model: Model, rows: np.ndarray) -> dict[str, str]:
-    heads, found = model.weights.heads, {}
-    found["N"] = f"{times(1.0 * rows, heads).sum():,.0f}"
-    if model.outcome.has_event or model.outcome.is_zero_or_one or model.family.measure(model.outcome.y) == "counts":
-        found["Events"] = f"{times(model.outcome.y * rows, heads).sum():,.0f}"
-    return found
+def _counts(model: Model, chosen: Array | float = 1.0) -> dict[str, str]:
+    """`chosen` is a mask of the population's rows."""
+    rows = model.population
+    heads = times(np.ones(len(rows.y)) * chosen, rows.weights.heads) / rows.copies
+    has_events = model.outcome.has_event or model.outcome.is_zero_or_one or model.family.measure(rows.y) == "counts"
+    return {"N": f"{heads.sum():,.0f}"} | ({"Events": f"{heads @ rows.y:,.0f}"} if has_events else {})
 
 
 def _levels(model: Model, name: str, effects: list[Effect]) -> tuple[Labels, str] | None:
     """Each row's level and the reference, if each effect is that of a level."""
     if any(effect.level is None for effect in effects) or settings_of(model, name) is None:
         return None
-    values = Labels.of(model.sample.frame[name])
+    values = Labels.of(model.sample.table.frame[name].iloc[model.population.positions])
     first = [level for level in values.levels if level not in {effect.level for effect in effects}]
     return (values, first[0]) if len(first) == 1 and all(each.level in values.levels for each in effects) else None
 
 
 def _crude_cells(model: Model, name: str, effects: list[Effect]) -> list[str]:
-    try:
-        crude = alone(model, name)
-    except DiagnosticsError:
-        return []
-    own = list(effects_of(crude, name, None if sole_term(model, name) else stated_values(model, name)))
-    return [_cell(crude, each)[0] for each in own] if len(own) == len(effects) else []
+    is_stated = not sole_term(model, name)
+    # A stated contrast is the same in any form, so the crude one keeps the form that the user gave.
+    found = crude_numbers(model, name, is_stated, None if is_stated else model)
+    return (
+        [shown(model, estimate, low, high) for estimate, _, _, low, high in found] if len(found) == len(effects) else []
+    )
 
 
 def _rows(model: Model, name: str, title: str, columns: tuple[str, str | None]) -> Iterator[dict[str, str]]:
@@ -68,10 +68,9 @@ def _rows(model: Model, name: str, title: str, columns: tuple[str, str | None]) 
             filter(None, columns), REFERENCE
         )
     for k, effect in enumerate(effects):
-        level, rows = effect.contrast, np.ones(model.rows, dtype=bool)
-        if levels:
-            _, is_for, part = level.partition(", for ")
-            level, rows = f"{effect.level}{is_for}{part}", levels[0].matches(effect.level)
+        level, rows = (
+            (f"{effect.level}{effect.part}", levels[0].matches(effect.level)) if levels else (effect.contrast, 1.0)
+        )
         estimate, p = _cell(model, effect)
         row = {
             "Predictor": "" if k or levels else title,
@@ -97,7 +96,11 @@ def _method(model: Model) -> str:
 def model_cells(model: Model, labels: Mapping[str, str], everything: bool) -> Cells:
     """With a focus, the others are only named: their coefficients answer no question that was asked."""
     predictors = model.formula.predictors
-    names = [n for n in (predictors if everything or not model.focus else model.focus) if not _is_units(model, n)]
+    if not isinstance(labels, Mapping):
+        raise DiagnosticsError("`labels` is a dictionary from predictors to their labels.")
+    for name in labels.keys() - {*predictors, *model.questions, *model.sample.table.names}:
+        raise unknown("predictor", name, predictors)
+    names = [n for n in (predictors if everything or not model.focus else model.questions) if not _is_units(model, n)]
     names = names or list(predictors)
     if not names:
         raise DiagnosticsError("The model has no predictor to show.")
@@ -118,18 +121,22 @@ def model_cells(model: Model, labels: Mapping[str, str], everything: bool) -> Ce
             "number is compared between its quartiles."
         )
     if model.imputed_rows is not None:
-        notes.append(f"The counts are of the {count(model.rows, 'complete row')}.")
+        notes.append("A level counts the rows in which it was observed.")
     return Cells(frame, " ".join(notes))
 
 
 def side_by_side(models: Mapping[str, Model]) -> Cells:
-    """Each model's coefficients with their intervals; with a focus, only those that it has a part in."""
-    columns = {}
+    """Each model's coefficients as it was given; where all have a focus, only those that some focus has a part in."""
+    columns, wanted = {}, set[str]()
     for title, model in models.items():
-        found, read = model.estimates, model.in_question[model.layout.columns]
+        found = model.estimates
         cells = (shown(model, *each) for each in zip(found.estimate, found.conf_low, found.conf_high, strict=True))
-        columns[title] = pd.Series(list(cells), model.layout.names)[read]
+        columns[title] = pd.Series(list(cells), model.layout.names)
+        wanted |= {*columns[title].index[model.in_question[model.layout.columns]]}
     frame = pd.concat(columns, axis=1, sort=False).fillna("")
-    notes = [f"{title}: {measure(model)} (95% CI), from {model.formula}." for title, model in models.items()]
-    rows = count(next(iter(models.values())).n, "observation")
-    return Cells(frame.rename_axis("Term"), f"{' '.join(notes)} All are on the same {rows}.")
+    sizes = pd.DataFrame({title: _counts(model) for title, model in models.items()}).fillna("")
+    notes = [
+        f"{title}: {measure(each)} (95% CI) from {each.formula}, with {each.estimates.method}."
+        for title, each in models.items()
+    ]
+    return Cells(pd.concat([frame[frame.index.isin(wanted)], sizes]).rename_axis("Term"), " ".join(notes))

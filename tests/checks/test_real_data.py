@@ -120,3 +120,13 @@ def test_the_outcomes_own_past_is_no_leak(order):
     assert not diagnostics.diagnose(frame, "c ~ before + y", order=order, checks=["leakage"]).alarms
     leaked = frame.assign(y=frame["c"] * 2 + np.arange(len(frame)) % 2)
     assert diagnostics.diagnose(leaked, "c ~ before + y", order=order).checks["leakage"].terms == ["y"]
+
+
+def test_chicks_are_found_though_some_drop_out():
+    final = diagnosed("datasets/ChickWeight", "weight ~ Time + C(Diet)", focus="Diet").mend()
+    assert final.regression.spec.cluster == "Chick" and final.focus["p_value"].iloc[2] > 0.05
+
+
+def test_a_table_of_rates_keeps_its_own_errors():
+    result = diagnosed("boot/breslow", "y ~ C(age) + smoke", exposure="n", focus="smoke")
+    assert result.mend() is result

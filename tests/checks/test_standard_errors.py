@@ -67,7 +67,8 @@ def test_a_short_slow_series():
     slow = [lfilter([1], [1, -0.9], noise(80, seed)) for seed in (3, 4)]
     frame = FRAME.head(80).assign(y=slow[0], a=slow[1])
     found = finding(frame, order="day")
-    assert found.is_alarm and "a" in found.terms and found.remedy.label == "GLS with AR(1) errors"
+    assert found.is_alarm and "a" in found.terms and found.remedy.label == "differences"
+    assert "GLS with AR(1) errors" in [each.label for each in found.remedy.alternatives]
     assert finding(order="day").status == "pass"
 
 

@@ -73,3 +73,17 @@ def test_dates_count_as_they_occur():
 def test_what_cannot_be_computed_says_why(formula, keywords, message):
     with pytest.raises(diagnostics.DiagnosticsError, match=message):
         diagnostics.diagnose(PANEL, formula, **keywords)
+
+
+@pytest.mark.parametrize(
+    "written",
+    [lambda months: months.to_timestamp(), lambda months: months.year * 100 + months.month],
+    ids=["dates", "numbers"],
+)
+def test_months_run_on_across_years_and_stop_at_a_gap(written):
+    months = pd.period_range("2000-01", periods=120, freq="M")
+    frame = sound(120).assign(month=written(months), before=lambda each: each["a"].shift(12))
+    for rows in (frame, frame.drop(index=range(40, 64))):
+        ours = diagnostics.diagnose(rows, "y ~ lag(a, 12)", order="month", checks=[])
+        by_hand = rows[(rows.index - 12).isin(rows.index)]
+        close(ours.coefficients["estimate"], diagnostics.diagnose(by_hand, "y ~ before").coefficients["estimate"])

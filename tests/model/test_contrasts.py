@@ -92,7 +92,7 @@ def test_imputation_against_mice():
 def test_imputed_categories_are_categories():
     frame = sound().assign(g=lambda each: each["g"].mask(each.index % 3 == 0))
     model = diagnostics.diagnose(frame, "y ~ a + g", missing="impute", checks=[]).regression
-    dummies = next(completed_designs(model, *incomplete_problem(model)))[:, 2:]
+    dummies = next(completed_designs(model, *incomplete_problem(model)))[0][:, 2:]
     assert np.isin(dummies, (0, 1)).all() and dummies.sum(axis=1).max() == 1
 
 
@@ -117,7 +117,7 @@ def test_a_clusters_other_rows_inform_its_gaps():
     whole = pd.DataFrame({"site": site, "a": noise(100)[site] + noise(1200, 3) / 5, "y": noise(1200, 4)})
     gappy = whole.assign(a=whole["a"].mask(whole.index % 3 == 0))
     model = diagnostics.diagnose(gappy, "y ~ a", cluster="site", missing="impute", checks=[]).regression
-    drawn = next(completed_designs(model, *incomplete_problem(model)))[:, 1]
+    drawn = next(completed_designs(model, *incomplete_problem(model)))[0][:, 1]
     assert np.corrcoef(drawn[::3], whole["a"][::3])[0, 1] > 0.9
 
 
@@ -137,5 +137,38 @@ def test_dropout_is_named():
     leaving = visits.assign(y=visits["y"].mask((visits["person"] % 2 == 0) & (visits["visit"] > 1)))
     found = diagnostics.diagnose(leaving[::-1], "y ~ a", cluster="person", order="visit").checks["missing_data"]
     assert found.is_alarm and "dropout: 50 of 100" in found.summary and found.statistics["share_dropped_out"] == 0.25
+    absent = diagnostics.diagnose(leaving.dropna(), "y ~ a", cluster="person", order="visit").checks["missing_data"]
+    assert absent.summary == found.summary
     skipping = visits.assign(y=visits["y"].mask((visits["person"] % 2 == 0) & visits["visit"].isin([1, 2])))
     assert "dropout" not in diagnostics.diagnose(skipping, "y ~ a", cluster="person").checks["missing_data"].summary
+
+
+@pytest.mark.parametrize("gappy", ["z", "age"])
+def test_after_imputation_effects_are_averaged_over_all_the_rows(gappy):
+    n = 2000
+    whole = pd.DataFrame({"t": np.arange(n) % 2, "age": noise(n, 1), "z": noise(n, 2), "u": np.arange(n) % 5})
+    whole["y"] = whole["t"] * (1 + whole["age"]) + whole["z"] + noise(n, 3)
+    lost = (whole["age" if gappy == "z" else "y"] > 0.5) & (whole["u"] > 1)
+    full, imputed = (
+        diagnostics.diagnose(each, "y ~ t * age + z", focus="t", missing="impute", checks=[])
+        for each in (whole, whole.assign(**{gappy: whole[gappy].mask(lost)}))
+    )
+    for table in (lambda each: each.contrast("t"), lambda each: each.marginal_effects, lambda each: each.focus):
+        close(table(imputed)["estimate"], table(full)["estimate"], atol=0.08)
+    close(imputed.focus["estimate"].iloc[0], full.focus["estimate"].iloc[0])
+    assert list(imputed.table()["N"]) == ["1,000", "1,000"]
+
+
+def test_what_is_undefined_or_cannot_be_undone_says_so():
+    frame = sound().assign(t=range(300), y=lambda each: np.exp(each["a"] + noise(300)))
+    result = diagnostics.diagnose(frame, "a ~ log(b)")
+    for attempt, message in [
+        (lambda: result.contrast("b", 0, 1), "undefined where 'b' is 0"),
+        (lambda: result.contrast("b", by=["g", "t"]), "one column"),
+        (lambda: result.refit(formula="I(a - 5) ~ b").contrast("b", scale="ratio"), "above zero"),
+        (lambda: result.refit(formula="I(1 / y) ~ a").predict(frame, own_units=True), "no mean"),
+        (lambda: result.refit(formula="diff(y) ~ a", order="t").predict(frame, own_units=True), "row by row"),
+        (lambda: result.table(labels={"bb": "B"}), "'b'"),
+    ]:
+        with pytest.raises(diagnostics.DiagnosticsError, match=message):
+            attempt()

@@ -237,3 +237,37 @@ def test_the_e_value_of_a_risk_ratio_of_3_9():
     # VanderWeele and Ding (2017) give 7.26.
     frame = pd.DataFrame({"fed": [0, 0, 1, 1], "deaths": [50, 50, 190, 200], "time": 1000.0})
     close(focused(frame, "deaths ~ fed", "fed", exposure="time").fragility["e_value"], 7.26, 1e-3)
+
+
+def test_an_interaction_can_be_the_focus():
+    result = focused(TRIAL, "y ~ drug * b + a", "b:drug")
+    close(result.focus[["estimate", "p_value"]], result.coefficients.loc[["drug[T.yes]:b"], ["estimate", "p_value"]])
+    assert len(result.table()) == len(result.fragility) == 1
+    with pytest.raises(diagnostics.DiagnosticsError, match="add that interaction"):
+        focused(TRIAL, FORMULA, "drug:b")
+
+
+def test_a_focus_that_the_dummies_hold_fails():
+    found = focused(TRIAL.assign(u=TRIAL["site"] % 2), "y ~ C(site) + u", "u").checks["multicollinearity"]
+    assert found.status == "fail" and "cannot identify" in found.summary and found.remedy is None
+
+
+def test_random_walks_are_differenced_and_a_step_is_not():
+    finals = []
+    for seed in range(20):
+        x, y = np.random.default_rng(seed).normal(size=(2, 100)).cumsum(axis=1)
+        frame = pd.DataFrame({"x": x, "y": y, "t": range(100), "law": 1 * (np.arange(100) > 60)})
+        finals.append(focused(frame, "y ~ x", "x", order="t").mend().formula)
+        assert "diff" not in focused(frame, "y ~ law", "law", order="t").mend().formula
+    assert finals.count("diff(y) ~ diff(x)") >= 17
+
+
+def test_a_risk_ratio_gets_its_name_and_robust_errors():
+    final = focused(TRIAL, "event ~ drug + a", family="poisson").mend()
+    assert str(final).startswith("Risk ratio for drug") and "HC3" in final.regression.estimates.method
+
+
+def test_the_e_value_does_not_depend_on_which_class_is_the_event():
+    frame = TRIAL.assign(event=1 * (TRIAL["y"] > 13))
+    first, second = (focused(frame, "event ~ drug", event=each).fragility["e_value"] for each in (0, 1))
+    close(first, second)

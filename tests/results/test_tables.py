@@ -74,3 +74,11 @@ def test_rounded_json_holds_under_rounding_error():
     first, second = (diagnostics.diagnose(each, "y ~ a + b + g") for each in (frame, jittered))
     assert first.to_dict() != second.to_dict() and first.to_dict(digits=6) == second.to_dict(digits=6)
     assert first.to_dict(digits=2)["coefficients"][1]["estimate"] == float(f"{first.coefficients.iloc[1, 0]:.2g}")
+
+
+def test_models_stand_side_by_side_as_they_were_given():
+    frame = sound().assign(b=lambda each: each["b"].mask(each["y"] > 11))
+    complete = diagnostics.diagnose(frame, "y ~ a + b", focus="a")
+    table = diagnostics.compare(complete=complete, imputed=complete.refit(missing="impute", focus="b")).coefficients
+    assert table.at["N", "imputed"] == "300" != table.at["N", "complete"] and table.loc["a"].nunique() == 2
+    assert table.at["b", "complete"] and "imputations" in table[:1].to_markdown()

@@ -67,7 +67,7 @@ def compose_comparison(
         pd.DataFrame(described, comparison.table.index, ["kind", "formula", "alarms"]),
         "The models, and the checks that each one sets off.",
     )
-    cells = side_by_side({name: result.regression for name, result in comparison.results.items()})
+    cells = side_by_side(comparison.given)
     document.table(cells.frame.rename_axis(columns="model"), f"The coefficients side by side. {cells.note}")
     jacobian = (
         " The likelihood of a transformed outcome includes its Jacobian."
