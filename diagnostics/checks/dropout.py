@@ -55,8 +55,8 @@ def dropout(model: Model) -> Verdict | None:
     before = f" Their first {name} differs from the others' by {fixed(difference)} SD ({p_is(p)})." * bool(p < ALARM_P)
     summary = (
         f"There is dropout: {left:,} of {count(len(leaves), 'value')} of {spec.cluster} stop giving {name}, which "
-        f"loses {percent(share)} of the visits.{before} Later visits describe only those who stayed, and clustered errors do "
-        "not mend that; a model of repeated measures can."
+        f"loses {percent(share)} of the visits.{before} Later visits describe only those who stayed, and "
+        "clustered errors do not mend that; a model of repeated measures can."
     )
     statistics = {
         "dropouts": left,
