@@ -235,7 +235,7 @@ def _proposals(case: Case, rows: Array, robust: bool = True) -> Iterator[Proposa
     labels = model.sample.labels(rows)
     check = f"Check {rows_named(labels)} against the source. If {agree(rows, 'it is', 'they are')}"
     # A scale or a curve that the other rows ask for comes before dropping any.
-    shapes = [*outcome_transforms(case), *predictor_logarithms(case, rows)]
+    shapes = [*outcome_transforms(case), *predictor_logarithms(model, rows)]
     if _suspected(case) is not case.group:
         shapes += islice(reshaped(model, case.fit, [bend.candidate for bend in case.mean.bends.found]), 1)
     yield from (replace(each, text=f"{check} right, {each.text[0].lower()}{each.text[1:]}") for each in shapes)

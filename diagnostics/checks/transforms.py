@@ -51,10 +51,9 @@ def outcome_transforms(case: Case, powers: Sequence[float] = READABLE_POWERS) ->
         return
     likelihood = {power: box_cox_log_likelihood(fit, power) for power in powers}
     best, to_beat = max(likelihood, key=likelihood.__getitem__), likelihood[1.0] + CLEAR_GAIN * (fit is not model.fit)
-    if skewed := [axis for axis in model.design.axes if wants_a_logarithm(axis)]:
-        both = box_cox_log_likelihood(fit.on(_with_logarithms(fit.x, skewed)), 0.0)
-        if both > max(likelihood[1.0], likelihood[0.0]) - AS_GOOD:
-            yield _both_sides(model, [axis.factor for axis in skewed if axis.factor])
+    skewed = [axis for axis in model.design.axes if wants_a_logarithm(axis)]
+    if skewed and any(_suits_both_sides(each, skewed) for each in dict.fromkeys([fit, model.fit])):
+        yield _both_sides(model, [axis.factor for axis in skewed if axis.factor])
     yield from (_proposal(model, power) for power in dict.fromkeys([0.0, best]) if likelihood[power] > to_beat)
 
 
@@ -70,22 +69,21 @@ def wants_a_logarithm(axis: Axis) -> bool:
     )
 
 
-def predictor_logarithms(case: Case, rows: Array) -> Iterator[Proposal]:
-    """For a skewed predictor in whose tail these rows lie, if the other rows fit its logarithm about as well."""
-    model, rest = case.model, case.fit.without(rows)
-    for axis in filter(wants_a_logarithm, model.design.axes if rest.is_usable else ()):
-        if axis.factor and np.median(axis.values[rows]) > axis.quantiles([0.9])[0]:
-            other = rest.on(_with_logarithms(rest.x, [axis]))
-            if other.converged and (other.deviance - rest.deviance) / rest.scale < 2 * AS_GOOD:
-                factor, formula = axis.factor.inside("log"), logged(model.formula, [axis.factor])
-                yield Proposal(factor.code, f"Refit with {factor.code}.", {"formula": str(formula)})
+def predictor_logarithms(model: WorkingModel, rows: Array) -> Iterator[Proposal]:
+    """For each skewed predictor in whose tail these rows lie."""
+    for axis in filter(wants_a_logarithm, model.design.axes):
+        if axis.factor and np.median(axis.values[rows]) >= axis.quantiles([0.9])[0]:
+            factor, formula = axis.factor.inside("log"), logged(model.formula, [axis.factor])
+            yield Proposal(factor.code, f"Refit with {factor.code}.", {"formula": str(formula)})
 
 
-def _with_logarithms(x: Array, axes: list[Axis]) -> Array:
-    x = x.copy(order="F")
-    for axis in axes:
+def _suits_both_sides(fit: Fit, skewed: list[Axis]) -> bool:
+    x = fit.x.copy(order="F")
+    for axis in skewed:
         x[:, axis.columns[0]] = np.log(axis.values)
-    return x
+    return (
+        box_cox_log_likelihood(fit.on(x), 0.0) > max(box_cox_log_likelihood(fit, power) for power in (0, 1)) - AS_GOOD
+    )
 
 
 def logged(formula: Formula, factors: list[Factor]) -> Formula:

@@ -7,8 +7,10 @@ import numpy as np
 
 from diagnostics.checks import CHECKS
 from diagnostics.checks.base import HC3_ERRORS, Proposal
+from diagnostics.checks.bends import Candidate
 from diagnostics.checks.check import Subject
 from diagnostics.checks.grading import Grade
+from diagnostics.checks.linearity import LIMITS as CURVE_LIMITS
 from diagnostics.checks.purpose import the_effect
 from diagnostics.checks.standard_errors import LIMITS
 from diagnostics.design.formula import Formula, parse, sources_of
@@ -153,6 +155,8 @@ class _Mending:
 
     def _is_worth_it(self, check: str, stage: Stage, before: list[str], after: list[str]) -> bool:
         """Another scale changes every coefficient's meaning, which one fault of the errors alone does not justify."""
+        if stage is Stage.SHAPE:
+            return _burden(after, stage) < _burden(before, stage)
         if (
             stage is not Stage.FAMILY
             or self.now.model.spec.predicts
@@ -168,34 +172,36 @@ class _Mending:
 
     def one_shape(self) -> bool:
         """Gives the worst curve or interaction the most readable form that holds it."""
-        if "linearity" not in (alarms := self.alarms(self.now)):
+        if "linearity" not in self.alarms(self.now):
             return False
-        verdict, cases = self.now.verdict("linearity"), self.now.subject.cases
-        case = cases[verdict.part or ""]
-        for candidate in shapes.suspects(case, verdict):
-            key = f"the form of {sorted(candidate.variables)}"
-            if key in self.settled:
-                continue
-            best: tuple[float, Proposal, Examination] | None = None
-            for proposal in shapes.forms(case, candidate):
-                after = self.tried(proposal)
-                if not after or after.model.parameters > max(self._room(), self.now.model.parameters):
-                    continue
-                if "sample_size" not in alarms and after.verdict("sample_size").is_alarm:
-                    continue
-                own = after.subject.cases[verdict.part or ""]
-                if shapes.rests_on_one_row(case.fit, own.fit):
-                    continue
-                left = _left_of(candidate.variables, after, verdict.part)
-                if best is None or left < MOST_LEFT * best[0]:
-                    best = left, proposal, after
-                if not left:
-                    break
-            self.settled.add(key)
-            if best and (best[0] <= MOST_LEFT * _left_of(candidate.variables, self.now, verdict.part) or not best[0]):
-                self.take("linearity", *best[1:])
-                return True
+        verdict = self.now.verdict("linearity")
+        for candidate in shapes.suspects(self.now.subject.cases[part := verdict.part or ""], verdict):
+            if (key := f"the form of {sorted(candidate.variables)}") not in self.settled:
+                self.settled.add(key)
+                if found := self._form_for(candidate, part):
+                    self.take("linearity", *found)
+                    return True
         return False
+
+    def _form_for(self, candidate: Candidate, part: str) -> tuple[Proposal, Examination] | None:
+        """The first that clears it; or else the one that leaves clearly least."""
+        case, best = self.now.subject.cases[part], None
+        least = shapes.size_left(case, case, candidate)
+        for proposal in shapes.forms(case, candidate):
+            after = self.tried(proposal)
+            if not after or after.model.parameters > max(self._room(), self.now.model.parameters):
+                continue
+            if after.verdict("sample_size").is_alarm and not self.now.verdict("sample_size").is_alarm:
+                continue
+            own = after.subject.cases[part]
+            left = shapes.size_left(case, own, candidate)
+            # The whole search is slow, so only a form that may clear the alarm gets it.
+            may_clear, is_better = left < CURVE_LIMITS.warn, left**2 < MOST_LEFT * least**2
+            if (may_clear or is_better) and not shapes.rests_on_one_row(case.fit, own.fit):
+                if may_clear and not _is_still_named(candidate, after, part):
+                    return proposal, after
+                best, least = ((proposal, after), left) if is_better else (best, least)
+        return best
 
     def precaution(self) -> None:
         """A model's own errors hold if it is right. One that was chosen on the data, or is seen to be off, is not."""
@@ -231,17 +237,15 @@ def _burden(alarms: list[str], stage: Stage) -> float:
     return sum(0 if name in OF_THE_ERRORS and stage is not Stage.ERRORS else 1 for name in alarms)
 
 
-def _left_of(variables: set[str], examination: Examination, part: str | None) -> float:
-    """The mean square of the curve in these variables, if it still raises an alarm."""
-    verdict, case = examination.verdict("linearity"), examination.subject.cases[part or ""]
-    if not verdict.is_alarm:
-        return 0.0
-    bends = case.mean.bends
-    sizes = [bend.size**2 for bend in (*bends.found, *bends.scan) if bend.candidate.variables == variables]
+def _is_still_named(candidate: Candidate, examination: Examination, part: str) -> bool:
+    verdict, case = examination.verdict("linearity"), examination.subject.cases[part]
     named = {name for term in case.model.design.terms if term.name in verdict.terms for name in term.variables}
-    if variables <= named and any(bend.candidate.variables == variables for bend in bends.found or bends.scan):
-        return sizes[0]
-    return 0.0
+    bends = case.mean.bends.found or case.mean.bends.scan
+    return (
+        verdict.is_alarm
+        and candidate.variables <= named
+        and any(b.candidate.variables == candidate.variables for b in bends)
+    )
 
 
 def _widening(before: Model, after: Model) -> float:

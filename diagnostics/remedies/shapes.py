@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from diagnostics.checks.base import Proposal, Verdict
-from diagnostics.checks.bends import Candidate
+from diagnostics.checks.bends import Candidate, curve_candidates, screen
 from diagnostics.checks.case import Case
-from diagnostics.checks.grading import NOTE_P
+from diagnostics.checks.grading import ALARM_P, NOTE_P
 from diagnostics.checks.reshaping import formula_change, rewritten
 from diagnostics.checks.transforms import logged, wants_a_logarithm
 from diagnostics.design.axes import Axis
@@ -34,7 +34,8 @@ def suspects(case: Case, verdict: Verdict) -> list[Candidate]:
     found: dict[str, Candidate] = {}
     for bend in (*named, *likely):
         found.setdefault(bend.candidate.name, bend.candidate)
-    return list(found.values())
+    # A curve can pass for an interaction, and is easier to read.
+    return sorted(found.values(), key=lambda candidate: candidate.axis is None)
 
 
 def _curves(axis: Axis, base: Factor, is_alone: bool) -> Iterator[Factor]:
@@ -76,6 +77,22 @@ def forms(case: Case, candidate: Candidate) -> Iterator[Proposal]:
         yield (
             replace(change, label=f"an interaction of {listing(sorted(candidate.variables))}") if is_product else change
         )
+
+
+def size_left(before: Case, after: Case, candidate: Candidate) -> float:
+    """Of that curve or interaction in a new form, with the other curves and the outliers allowed for as before."""
+    bends = before.mean.bends
+    others = [
+        b.candidate.columns() for b in bends.found if b.candidate.terms and b.candidate.variables != candidate.variables
+    ]
+    if (
+        len(after.fit.y) != len(bends.fit.y)
+        or not (fit := bends.fit.on(np.column_stack([after.fit.x, *others]))).is_usable
+    ):
+        return 0.0
+    again = [each for each in curve_candidates(after.model) if each.variables == candidate.variables]
+    tried = screen(fit, again if candidate.axis else [candidate])
+    return max((bend.size for bend in tried if bend.p < ALARM_P or after is before), default=0.0)
 
 
 def rests_on_one_row(before: Fit, after: Fit) -> bool:

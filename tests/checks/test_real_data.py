@@ -69,6 +69,7 @@ def test_one_house_decides_a_slope_and_its_error():
     result = diagnosed("wooldridge/hprice1", "price ~ lotsize + sqrft + bdrms")
     assert result.checks["influence"].statistics["rows"][0] == 77
     assert result.checks["standard_errors"].is_alarm and result.checks["standard_errors"].terms == ["lotsize"]
+    assert result.mend().formula == "log(price) ~ log(lotsize) + log(sqrft) + bdrms" and not result.mend().alarms
 
 
 def test_skewed_amounts_call_for_a_family_and_not_for_dropping_rows():
