@@ -2,13 +2,19 @@ PYTHON ?= python3
 NEWEST_PYTHON ?= 3.15
 BIN := .venv/bin
 
-.PHONY: report gallery test lint fuzz test-oldest test-newest
+.PHONY: report gallery docs test lint fuzz test-oldest test-newest
 
 report: .venv/installed
 	$(BIN)/diagnostics report data/boston.csv --target medv --to html,pdf -o reports
 
 gallery: .venv/installed
 	$(BIN)/diagnostics build reports_src -o reports/gallery
+
+docs: .venv/installed-for-tests
+	rm -rf build/docs
+	$(BIN)/python -m docs.site build/docs
+	$(BIN)/diagnostics quarto render build/docs
+	@echo "The manual is at build/docs/_site/index.html"
 
 test: .venv/installed-for-tests
 	$(BIN)/pytest -n auto

@@ -101,6 +101,8 @@ class Spec:
     """Whether the formula or the family came from mending on these data."""
     class_weight: Any = None
     """'balanced', or a weight for each class's label, as a scikit-learn model was given."""
+    labels: Mapping[str, str] | None = None
+    """What tables and figures call each column."""
     row_labels: bool = False
     """Whether a report may name rows by their labels."""
 
@@ -136,6 +138,10 @@ class Spec:
                         f"`class_weight` is 'balanced', or a weight above 0 by class; got {value!r}."
                     )
                 value = {label(level): float(weight) for level, weight in value.items()}
+            if name == "labels":
+                if not isinstance(value, Mapping):
+                    raise DiagnosticsError("`labels` is a dictionary from columns to their labels.")
+                value = {str(column): str(text) for column, text in value.items()} or None
             if name in ("theta", "variance_power", "weight_cap") and not isinstance(value, Real):
                 raise DiagnosticsError(f"`{name}` is a number, not {value!r}.")
             if name == "seed" and not (hasattr(value, "__index__") and 0 <= value < 2**32):

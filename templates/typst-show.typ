@@ -16,23 +16,24 @@
 #let callout-bar(colour, body) = block(
   width: 100%, fill: colour.lighten(93%), stroke: (left: 2.5pt + colour), inset: (x: 9pt, y: 8pt), body,
 )
-#let verdict-fail(body) = callout-bar(colours.fail, text(size: 11.5pt, body))
-#let verdict-warn(body) = callout-bar(colours.warn, text(size: 11.5pt, body))
-#let verdict-note(body) = callout-bar(colours.note, text(size: 11.5pt, body))
-#let verdict-pass(body) = callout-bar(colours.pass, text(size: 11.5pt, body))
-#let remedy(body) = callout-bar(colours.note, body)
+#let verdict-fail = callout-bar.with(colours.fail)
+#let verdict-warn = callout-bar.with(colours.warn)
+#let verdict-note = callout-bar.with(colours.note)
+#let verdict-pass = callout-bar.with(colours.pass)
+#let answer(body) = block({ set par(spacing: 0.8em); text(size: 11.3pt, body) })
+#let actions(body) = { set list(spacing: 0.65em); callout-bar(colours.skipped, body) }
+#let own-note(body) = block(text(fill: muted, style: "italic", body))
+// A short block stays on one page; a long one may break.
+#let whole-if-short(body) = layout(size => block(breakable: measure(body, width: size.width).height > 6cm, body))
+#let remedy(body) = whole-if-short(callout-bar(colours.note, body))
 #let lead(body) = block(sticky: true, body)
 #let aside-text(body) = block(text(size: 9pt, fill: muted, body))
 #let figure-caption(body) = block(above: 0.5em, inset: (bottom: 0.7em), text(size: 9pt, fill: muted, body))
 #let table-caption(body) = block(sticky: true, above: 1.4em, below: 0.7em, text(size: 9pt, fill: muted, body))
-#let plate(body) = block(breakable: false, width: 100%, above: 0.5em, below: 0.5em, body)
+#let plate(body) = block(breakable: false, width: 100%, above: 0.9em, below: 0.5em, { set par(spacing: 0.3em); body })
 #let references(body) = { set par(hanging-indent: 1.2em, spacing: 0.7em); text(size: 9pt, body) }
 #let ruled(body) = block(stroke: (top: 0.7pt + ink, bottom: 0.7pt + ink), body)
-#let data-table(body) = layout(size => {
-  let table = ruled(text(size: 8.8pt, number-width: "tabular", body))
-  // A short table stays on one page; a long one breaks and repeats its header.
-  block(breakable: measure(table, width: size.width).height > 5cm, table)
-})
+#let data-table(body) = whole-if-short(ruled(text(size: 8.8pt, number-width: "tabular", body)))
 #let verdicts(body) = {
   set table(inset: (x: 4pt, y: 4pt), stroke: (_, y) => if y > 1 { (top: 0.4pt + rule) })
   show table.cell.where(x: 1): it => box(width: 27mm, it)

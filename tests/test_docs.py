@@ -12,10 +12,11 @@ from diagnostics.design.expressions import FUNCTIONS
 from diagnostics.families import FAMILIES
 from diagnostics.reading.options import READ_KEYWORDS
 from diagnostics.spec import CHOICES, Spec
+from docs import site
 from tests.support import ROOT
 
 PAGES = {page: page.read_text("utf-8") for page in [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]}
-INTERNAL = ("blocks", "finding_type", "of", "regression")
+INTERNAL = ("blocks", "finding_type", "of", "regression", "remedied")
 
 
 @pytest.mark.parametrize(
@@ -47,3 +48,15 @@ def test_every_public_name_is_in_the_manual():
     names += [*FAMILIES, *(name for name in dir(diagnostics.Result) if name[0] != "_" and name not in INTERNAL)]
     manual = " ".join(PAGES.values())
     assert [name for name in names if not re.search(rf"[`.\"]{name}\b", manual)] == []
+
+
+def test_the_reference_is_that_of_the_docstrings():
+    assert PAGES[ROOT / "docs" / "reference.md"] == site.reference(), "run `make docs`"
+
+
+def test_the_site_has_every_page_with_live_examples_and_no_dead_link(tmp_path):
+    site.write_sources(tmp_path)
+    pages = {page.name: page.read_text("utf-8") for page in tmp_path.glob("*.qmd")}
+    assert {*re.findall(r"[\w-]+\.qmd", (tmp_path / "_quarto.yml").read_text())} == {*pages}
+    assert "```{python}" in pages["effects.qmd"]
+    assert {link for text in pages.values() for link in re.findall(r"\]\(([^)#]+)", text)} <= {*pages, "report.png"}

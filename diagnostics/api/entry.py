@@ -52,7 +52,7 @@ def diagnose(
 
     `more` takes other facts about the rows (`frequencies`, `trials`, `exposure`, `offset`) and the classes (`levels`,
     `reference`), the method of estimation (`covariance`, `estimator`, `missing`, `select`, `drop_rows` and others),
-    and the options for reading a file (`sep`, `decimal`, `sheet` and others). docs/api.md lists them all.
+    and the options for reading a file (`sep`, `decimal`, `sheet` and others). The manual lists them all.
     """
     options = ReadOptions.of(**{name: more.pop(name) for name in READ_KEYWORDS if name in more})
     outcome = None if X is None and y is None and not is_scikit_learn(data) else _outcome(X, y, target)

@@ -8,7 +8,7 @@ from diagnostics.api.objects import Result
 from diagnostics.errors import DiagnosticsError
 from diagnostics.output.report.document import Document
 
-LOOKS = ("title", "author", "note", "sections", "challengers")
+LOOKS = ("title", "author", "note", "sections", "challengers", "paper")
 VALIDATION = ("validation", "folds", "test_size", "test", "outliers", "threshold", "costs")
 
 

@@ -5,6 +5,7 @@ Figures and reports are imported on first use, since Matplotlib takes a while to
 
 import os
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,12 +13,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from diagnostics.api.tables import Table
-from diagnostics.errors import DiagnosticsError
+from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.results import answer, headlines, journal
 from diagnostics.results.analysis import Analysis
 from diagnostics.results.comparison import ComparedModels, on_shared_rows
 from diagnostics.results.finding import CheckResult
 from diagnostics.results.json import result_dict
+from diagnostics.spec import Spec
 from diagnostics.text.display import Displayed, Text
 from diagnostics.text.plain import rounded
 from diagnostics.text.terminal import wrapped
@@ -28,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class Finding(CheckResult["Result"]):
-    """The verdict of one check."""
+    """The verdict of one check. Its `id` is its key in `Result.checks`."""
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draws the check's main figure on `ax`, or on a new pyplot figure."""
@@ -38,15 +40,19 @@ class Finding(CheckResult["Result"]):
 
 
 class Result(Analysis[Finding], Displayed):
-    """What `diagnose` returns."""
+    """What `diagnose` returns: the fit and the verdicts. Everything else is computed when first asked for.
+
+    It can be copied, and pickled for the same version of the package; JSON is the form that lasts.
+    """
 
     finding_type = Finding
 
     def plot_effect(self, predictor: str, ax: "Axes | None" = None) -> "Axes":
+        """Draws `effect(predictor)` with its interval, on `ax` or on a new pyplot figure."""
         from diagnostics.output.figures import on_axes
         from diagnostics.output.figures.choice import effect_plot
 
-        return on_axes(partial(effect_plot, self.regression, predictor, True), ax)
+        return on_axes(partial(effect_plot, self.regression, predictor), ax)
 
     def plot(self) -> "Figure":
         """The main diagnostic plots on one new pyplot figure, each with its verdict."""
@@ -57,9 +63,11 @@ class Result(Analysis[Finding], Displayed):
     def table(self, labels: Mapping[str, str] | None = None, everything: bool = False) -> Table:
         """A journal's table. `labels` renames predictors; `everything` shows those beside the focus too."""
         model = self.regression
-        return Table.of(
-            journal.model_cells(model, {} if labels is None else labels, everything), [model.sample.table.path]
-        )
+        given = Spec.of(labels=labels).labels or {}
+        for name in given.keys() - {*model.formula.predictors, *model.sample.table.names}:
+            raise unknown("predictor", name, model.formula.predictors)
+        labelled = replace(model, spec=replace(model.spec, labels={**(model.spec.labels or {}), **given}))
+        return Table.of(journal.model_cells(labelled, everything), [model.sample.table.path])
 
     def summary(self) -> Text:
         """The answer, the estimates and the alarms, without the checks that found nothing."""
@@ -86,7 +94,7 @@ class Result(Analysis[Finding], Displayed):
     ) -> Path:
         """Writes the report: .html, .pdf, .docx, or .qmd to edit and render oneself.
 
-        The options are `title`, `author`, `note`, `sections`, `challengers`, `validation` and `row_labels`.
+        The options are `title`, `author`, `note`, `sections`, `paper`, `challengers`, `validation` and `row_labels`.
         `force` replaces a .qmd that has been edited.
         """
         from diagnostics.output.report import write_one
@@ -126,7 +134,7 @@ class Comparison(ComparedModels):
         force: bool = False,
         **options: Any,
     ) -> Path:
-        """Writes the comparison as a report. The options are `title` and `author`."""
+        """Writes the comparison as a report. The options are `title`, `author` and `paper`."""
         from diagnostics.output.report import write_one
         from diagnostics.output.report.choice_sections import compose_comparison
 

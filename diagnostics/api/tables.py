@@ -35,18 +35,21 @@ class Table(Displayed, pd.DataFrame):
         return [pd.DataFrame(self).rename_axis(columns="column"), self.note]
 
     def to_html(self, path: Any = None) -> Any:
-        """As text, or written to `path`; so are `to_markdown` and `to_latex`."""
+        """As text, or written to `path`."""
         html = notebook.html(self.blocks())
         return self._written(f'<!doctype html>\n<meta charset="utf-8">\n{html}\n', path) if path else html
 
     def to_markdown(self, path: Any = None) -> Any:
+        """As text, or written to `path`."""
         return self._written(notebook.markdown(self.blocks()), path)
 
     def to_latex(self, path: Any = None) -> Any:
+        """As text, or written to `path`. It needs booktabs."""
         rows = self.reset_index(allow_duplicates=True)
         return self._written(latex.table(list(rows.columns), rows.to_numpy().tolist(), self.note), path)
 
     def to_word(self, path: str | os.PathLike[str]) -> Path:
+        """Writes it as a Word table, through Quarto."""
         from diagnostics.output.report import write
         from diagnostics.output.report.choice_sections import compose_table
 

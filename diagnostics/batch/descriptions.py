@@ -90,7 +90,7 @@ def _value(key: str, node: yaml.Node) -> Any:
             raise ValueError
         return _TYPED.get(key, str)(each.value)
 
-    if key == "where":
+    if key in ("where", "labels"):
         if not isinstance(node, yaml.MappingNode):
             raise ValueError
         return {scalar(column): scalar(value) for column, value in node.value}

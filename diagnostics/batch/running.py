@@ -2,6 +2,7 @@
 
 import json
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -23,6 +24,12 @@ from diagnostics.text import markup
 from diagnostics.text.wording import count
 
 INDEX = "index"
+KEY = {
+    "fail": "cannot be trusted as fitted",
+    "warn": "a fault large enough to mislead",
+    "note": "no fault, but too few rows to be sure",
+    "pass": "no fault that matters",
+}
 
 
 @dataclass
@@ -96,7 +103,7 @@ class Build:
                         self.say(f"{each.name}: up to date")
                         continue
                     self.require_replaceable(paths.values(), each.inputs)
-                    yield Task(each.name, each.fingerprint, each.prepare(), paths)
+                    yield Task(each.name, each.fingerprint, each.prepare(), paths, f"{INDEX}.html")
                 except DiagnosticsError as error:
                     self.fail(each.name, error)
 
@@ -106,6 +113,7 @@ class Build:
             {"name": name, **{key: stored.get(key) for key in ("title", "status", "verdict", "modelled")}}
             for name, stored in reports.items()
         ]
+        entries.sort(key=lambda entry: list(KEY).index(str(entry["status"])))
         content = {
             "schema": SCHEMA,
             "reports": entries,
@@ -119,6 +127,9 @@ class Build:
     def _index(self, content: dict[str, Any]) -> Document:
         document = Document("Regression diagnostics", count(len(content["reports"]), "report"), content=content)
         document.begin("summary")
+        counts = Counter(entry["status"] for entry in content["reports"])
+        keys = [markup.joined(markup.badge(each), f"{count(n, 'report')}: {KEY[each]}.") for each, n in counts.items()]
+        document.box("key", *keys)
         first, *others = ["html", "pdf"] if self.formats == ["qmd"] else self.formats
         rows = [
             [

@@ -21,6 +21,7 @@ from diagnostics.output.report.seals import digest
 from diagnostics.reading import load, options_for_new_rows
 from diagnostics.reading.options import READ_KEYWORDS, ReadOptions
 from diagnostics.reading.rereading import labels_in
+from diagnostics.text import markup
 
 MOST_GROUPS = 10_000
 
@@ -41,6 +42,7 @@ class Task:
     fingerprint: str
     job: Job
     paths: dict[str, Path]
+    index: str
 
 
 def make(task: Task, scratch: str | None = None) -> tuple[str, dict[Path, bytes] | str]:
@@ -48,6 +50,8 @@ def make(task: Task, scratch: str | None = None) -> tuple[str, dict[Path, bytes]
     try:
         document = task.job.document(task.job.result())
         document.content["fingerprint"] = task.fingerprint
+        for blocks in list(document.sections.values())[:1]:
+            blocks.insert(0, markup.division("to-index", markup.link("All reports", task.index)))
         return task.name, finished_files(document, task.paths, task.job.template, scratch)
     except Exception as error:
         # One data set, however it fails, must not stop the others.

@@ -28,6 +28,8 @@ class Subject:
 @dataclass(frozen=True)
 class Check:
     title: str
+    fault: str
+    """What its alarm means, in words for any reader."""
     examine: Callable[[Subject], Verdict]
     needs: Callable[[Model], bool] = lambda model: True
     otherwise: str = "{family}"

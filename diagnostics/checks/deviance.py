@@ -51,6 +51,7 @@ def examine(subject: Subject) -> Verdict:
 
 CHECK = Check(
     "Explained deviance",
+    "the predictors explain next to nothing",
     examine,
     captions={"drop_one": "The model without each term, and the test of dropping it."},
     measures={

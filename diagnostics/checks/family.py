@@ -203,6 +203,7 @@ def _proposals(case: Case, ends: Range) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Family",
+    "this kind of model does not suit the outcome",
     of_residuals(examine),
     lambda model: model.family.takes_numbers,
     methods="the choice of family by the share of outcomes that the model expects beyond the outcome's range",

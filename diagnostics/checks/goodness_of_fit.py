@@ -193,6 +193,7 @@ def _proposals(case: Case) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Goodness of fit",
+    "the predicted risks do not match the observed ones",
     lambda subject: of_the_users_risks(subject.model) or of_residuals(examine)(subject),
     assuming(Assumption.RISKS),
     methods=("calibration by a spline in the linear predictor and the Hosmer-Lemeshow test (Hosmer and Lemeshow 2000)"),

@@ -164,6 +164,7 @@ def _proposals(case: Case) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Constant variance",
+    "the scatter is wider for some rows than for others",
     of_residuals(examine),
     assuming(Assumption.CONSTANT_VARIANCE),
     methods=(

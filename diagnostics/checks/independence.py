@@ -159,6 +159,7 @@ def _if_validation_is_misled(model: Model, verdict: Verdict) -> str | None:
 
 CHECK = Check(
     "Independence",
+    "the rows are not independent of each other",
     of_residuals(examine),
     methods=("independence by the correlation of residuals in time or within clusters, and by repeated rows"),
     captions={"robust_errors": "Classical and robust standard errors."},

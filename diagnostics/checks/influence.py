@@ -73,12 +73,16 @@ def named_group(case: Case) -> Group | None:
     return replace(group, rest=rest, shifts=shifts) if rest.converged and shifts.max() >= HARMFUL_SHIFT else None
 
 
+def rows_at_fault(case: Case, group: Group | None) -> Array:
+    return group.rows if group else np.array(list(_decisive_rows(case)), dtype=int)
+
+
 def examine(case: Case) -> Verdict:
     fit, model, group = case.fit, case.model, named_group(case)
     cook, student = fit.deletions.cooks_distance, fit.deletions.studentised_residuals
     moves = np.nan_to_num(largest_moves(case), copy=False)
     verdict = _by_a_group(case, group) if group else _by_leverage(case) or _harmless(case, moves)
-    rows = group.rows if group else np.zeros(0, dtype=int)
+    rows = rows_at_fault(case, group)
     statistics = {
         "max_cooks_distance": np.nanmax(cook),
         "max_leverage": fit.leverage.max(),
@@ -216,15 +220,17 @@ def _decisive_rows(case: Case) -> dict[int, str]:
 
 
 def _leading_rows(case: Case, named: Array, cook: Array, student: Array, moves: Array) -> pd.DataFrame:
+    """All that the verdict names, and then those with the largest Cook's distances."""
     by_cook = pd.Series(np.nan_to_num(cook)).nlargest(LISTED_ROWS).index.to_numpy()
-    rows = np.r_[named[:LISTED_ROWS], by_cook]
-    rows = rows[np.sort(np.unique(case.model.sample.positions[rows], return_index=True)[1])][:LISTED_ROWS]
+    rows = np.r_[named[np.argsort(-cook[named].round(12), kind="stable")], by_cook]
+    rows = rows[np.sort(np.unique(case.model.sample.positions[rows], return_index=True)[1])]
     return pd.DataFrame(
         {
             "leverage": case.fit.leverage[rows],
             "studentised_residual": student[rows],
             "cooks_distance": cook[rows],
-            "largest_dfbetas": moves[rows],
+            "largest_dfbetas": np.where(case.fit.free[rows], moves[rows], np.nan),
+            **({"named": np.isin(rows, named)} if len(named) else {}),
         },
         index=pd.Index(case.model.sample.labels(rows), name="row", tupleize_cols=False),
     )
@@ -268,12 +274,15 @@ def _if_predictions_move(model: Model, verdict: Verdict) -> str | None:
 
 CHECK = Check(
     "Influential rows",
+    "a few rows have too much say",
     of_residuals(examine),
     methods=(
         "influence by deletion of single rows and small groups (Belsley et al. 1980), with a high-breakdown start "
         "(Rousseeuw and Leroy 1987)"
     ),
-    captions={"influential_rows": "The rows with most influence."},
+    captions={
+        "influential_rows": "The rows that the verdict names, if any, and the ten with the largest Cook's distance."
+    },
     measures={
         "max_cooks_distance": "largest Cook's distance",
         "max_leverage": "largest leverage",

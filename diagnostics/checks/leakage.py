@@ -195,4 +195,4 @@ def _proposals(model: Model, leaks: list[Axis]) -> Iterator[Proposal]:
     yield Proposal(f"without {names}", text, {"formula": str(formula)})
 
 
-CHECK = Check("Leakage", examine, follows_the_fit=False)
+CHECK = Check("Leakage", "a predictor gives the outcome away", examine, follows_the_fit=False)

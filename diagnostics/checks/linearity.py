@@ -68,6 +68,15 @@ def spline_tests(case: Case) -> pd.DataFrame:
     )
 
 
+def _found(bends: tuple[Bend, ...]) -> dict[str, pd.DataFrame]:
+    rows = [
+        ("interaction" if bend.is_interaction else "curve", bend.test.statistic, bend.test.df, bend.test.p, bend.size)
+        for bend in bends
+    ]
+    index = pd.Index([bend.candidate.name for bend in bends], name="term")
+    return {"found": pd.DataFrame(rows, index, ["kind", "statistic", "df", "p_value", "size"])} if bends else {}
+
+
 def examine(case: Case) -> Verdict:
     model, bends = case.model, case.mean.bends
     if not bends.scan and not case.mean.bent_by_rows:
@@ -95,7 +104,7 @@ def examine(case: Case) -> Verdict:
             "reset_statistic": powers.statistic if powers.df else np.nan,
             "reset_p": powers.p,
         },
-        tables=lambda: {"spline_tests": spline_tests(case), "box_tidwell": tidwell()},
+        tables=lambda: {**_found(bends.found), "spline_tests": spline_tests(case), "box_tidwell": tidwell()},
         more_statistics=lambda: {"box_tidwell_p": tidwell()["p_value"].to_dict()},
         proposals=partial(_proposals, case, harmful),
         size=sum(bend.size**2 for bend in harmful),
@@ -214,9 +223,11 @@ def _proposals(case: Case, harmful: list[Bend]) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Linearity",
+    "some effects bend, or depend on each other",
     of_residuals(examine),
     methods=("linearity by restricted cubic splines (Harrell 2015) and Box-Tidwell terms (Box and Tidwell 1962)"),
     captions={
+        "found": "The curves and interactions that were found, each tested with those above it allowed for.",
         "spline_tests": (
             "Each predictor's spline against a straight line, one at a time, without adjustment for multiple"
             " tests. Size is the root mean square of the curve, in residual SDs or on the link scale."

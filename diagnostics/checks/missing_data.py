@@ -186,6 +186,7 @@ def _proposals(model: Model) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Missing data",
+    "the rows with missing values may differ from the rest",
     examine,
     captions={"lost_rows": "Missing values by column, and how the lost rows differ from those used."},
     follows_the_fit=False,

@@ -264,6 +264,7 @@ def _if_it_hides_the_focus(model: Model, verdict: Verdict) -> str | None:
 
 CHECK = Check(
     "Multicollinearity",
+    "some predictors are too alike to tell their effects apart",
     examine,
     methods=("collinearity by generalised variance inflation factors (Fox and Monette 1992)"),
     captions={

@@ -174,6 +174,7 @@ def _in_a_small_sample(model: Model, verdict: Verdict) -> str | None:
 
 CHECK = Check(
     "Normal errors",
+    "the scatter is far from bell-shaped",
     of_residuals(examine),
     assuming(Assumption.NORMAL_ERRORS),
     methods=("normality by the residuals' skewness, kurtosis and tails (Shapiro and Wilk 1965)"),

@@ -93,6 +93,7 @@ def _proposals(case: Case, ratio: float) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Dispersion",
+    "the counts vary more, or less, than the model allows",
     of_residuals(examine),
     assuming(Assumption.COUNT_DISTRIBUTION),
     methods="dispersion by the Pearson residuals",

@@ -190,6 +190,7 @@ def _proposals(model: Model, harmful: list[Term]) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Proportional odds",
+    "some effects differ from one class to the next",
     examine,
     assuming(Assumption.PROPORTIONAL_ODDS),
     methods="proportional odds by Brant's test (Brant 1990)",

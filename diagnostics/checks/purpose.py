@@ -17,7 +17,7 @@ NARROWEST, WIDEST = 1 / 1.2, 1.1
 
 def the_effect(model: Model) -> str:
     return (
-        f"the {agree(model.questions, 'effect', 'effects')} of {listing(model.questions)}"
+        f"the {agree(model.questions, 'effect', 'effects')} of {listing(map(model.named, model.questions))}"
         if model.focus
         else "the effects"
     )

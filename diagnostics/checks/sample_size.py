@@ -105,8 +105,6 @@ def examine(subject: Subject) -> Verdict:
             return verdict(Grade.HARMFUL, summary).allowed_for(model.allowance(Fault.SMALL_SAMPLE))
         return verdict(Grade.HARMFUL, f"{summary} Only more rows can help.", proposals=tuple)
     remarks = []
-    if needed > n and not model.spec.explains:
-        remarks.append(f"Riley's criteria for a prediction model ask for {count(needed, 'row')}, not {n:,}")
     if sparse:
         levels = [f"{term} = {quoted(level)}" for term, level, *_ in sparse]
         few = "events or non-events" if model.outcome.has_event else "events" if _counts_events(model) else "rows"
@@ -119,6 +117,9 @@ def examine(subject: Subject) -> Verdict:
         link = "; but " if each >= AMPLE_PER_PARAMETER else "; and "
         summary = f"There are {have}, {enough}{link if remarks else ''}{'; and '.join(remarks)}."
         return verdict(Grade.REMARK, summary, tuple(dict.fromkeys(term for term, *_ in sparse)))
+    if not model.spec.explains and needed > n:
+        asks = f"A prediction model would want {count(needed, 'row')}, by Riley's criteria."
+        return verdict(level, f"There are {have}, enough to estimate the effects. {asks}")
     if model.spec.explains or (unit == "events" and not model.outcome.has_event):
         return verdict(level, f"There are {have}, enough to estimate the effects.")
     return verdict(level, f"There are {have}, and Riley's criteria ask for only {count(needed, 'row')}.")
@@ -137,6 +138,7 @@ def _beyond_least_squares(model: Model, verdict: Verdict) -> str | None:
 
 CHECK = Check(
     "Sample size",
+    "there are too few rows for so large a model",
     examine,
     methods="sample size by Riley's criteria (Riley et al. 2019)",
     captions={"sparse_levels": "Levels with little information."},

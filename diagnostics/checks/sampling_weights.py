@@ -96,6 +96,7 @@ def _errors_ignore_them(subject: Subject) -> Verdict | None:
 
 CHECK = Check(
     "Sampling weights",
+    "the sampling weights are extreme or not allowed for",
     examine,
     lambda model: model.weights.sampling is not None,
     otherwise="a model without sampling weights",

@@ -92,6 +92,7 @@ def _if_the_focus_is_lost(model: Model, verdict: Verdict) -> str | None:
 
 CHECK = Check(
     "Separation",
+    "some predictors foretell the outcome without error",
     examine,
     assuming(Assumption.OVERLAP),
     methods="separation by linear programming (Konis 2007)",

@@ -317,6 +317,7 @@ def examine(subject: Subject) -> Verdict:
 
 CHECK = Check(
     "Standard errors",
+    "some intervals and p-values cannot be believed",
     examine,
     methods="each interval against a robust one, and by the number of independent units that carry it",
     captions={

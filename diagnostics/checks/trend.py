@@ -234,6 +234,7 @@ def _proposals(case: Case) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Trends",
+    "series that drift over time only look related",
     of_residuals(examine),
     lambda model: model.dependence.time is not None,
     "a model without `order`",

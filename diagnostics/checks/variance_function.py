@@ -196,6 +196,7 @@ def _proposals(case: Case) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Variance function",
+    "the scatter does not grow as the model assumes",
     of_residuals(examine),
     assuming(Assumption.VARIANCE_FUNCTION),
     methods="the variance function by trends in the squared Pearson residuals",

@@ -51,8 +51,9 @@ def _gain_from_inflation(fit: Fit) -> float:
 
 
 def frequencies(case: Case) -> pd.DataFrame:
-    """Observed and expected numbers of rows at each count, for the rootogram."""
-    fit, family = case.fit, cast(Counts, case.fit.family)
+    """Observed and expected numbers of rows at each count, under the model that the verdict rests on."""
+    fit = case.adjusted.settled()
+    family = cast(Counts, fit.family)
     y, counts = fit.y[fit.active], at(fit.weights.prior, fit.active)
     some = slice(None, None, max(1, len(y) // 20_000))
     top = max(float(Ordered.of(y, counts).quantiles(0.99)), 3)
@@ -131,6 +132,7 @@ def _proposals(case: Case) -> Iterator[Proposal]:
 
 CHECK = Check(
     "Excess zeros",
+    "there are more zeros than the model allows",
     of_residuals(examine),
     assuming(Assumption.COUNT_DISTRIBUTION),
     methods="excess zeros by their observed and expected numbers",

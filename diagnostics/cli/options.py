@@ -16,6 +16,12 @@ def _split(_context: click.Context, _parameter: click.Parameter, values: tuple[s
     return [part for value in values for part in next(csv.reader([value], skipinitialspace=True), [""]) or [""]] or None
 
 
+def _pairs(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> dict[str, str] | None:
+    if any("=" not in value for value in values):
+        raise click.BadParameter("Write it as COLUMN=TEXT.")
+    return dict(value.split("=", 1) for value in values) or None
+
+
 def listed(*names: str, metavar: str = "COLUMNS", help: str) -> Decorator:
     return click.option(*names, multiple=True, callback=_split, metavar=metavar, help=help)
 
@@ -71,6 +77,9 @@ model = group(
     click.option("--select", type=click.Choice(CHOICES["select"]), help="Select terms stepwise by this criterion."),
     click.option("--direction", type=click.Choice(CHOICES["direction"]), help="Of the selection.  [default: both]"),
     listed("--drop-rows", metavar="ROWS", help="Rows to leave out, as the findings name them."),
+    click.option(
+        "--labels", multiple=True, callback=_pairs, metavar="COLUMN=TEXT", help="What to call a column; repeat it."
+    ),
     click.option("--row-labels", is_flag=True, default=None, help="Let a report name rows by their labels."),
 )
 reading = group(
@@ -94,6 +103,7 @@ force = click.option("--force", is_flag=True, help="Replace files of those names
 appearance = group(
     click.option("--title", help="The report's title."),
     click.option("--author", help="The report's author."),
+    click.option("--paper", type=click.Choice(["a4", "letter"]), help="Of PDF and Word.  [default: a4]"),
     click.option("--template", metavar="FILE", help="A Jinja template for the Quarto source."),
 )
 validation = group(

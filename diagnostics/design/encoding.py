@@ -39,17 +39,17 @@ class Encoding:
     formula: Formula
     categorical: frozenset[str] = frozenset()
     blocks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
-    _states: dict[str, State] = field(default_factory=dict)
+    states: dict[str, State] = field(default_factory=dict)
     _levels: dict[Factor, tuple[str, ...]] = field(default_factory=dict)
     _coded: list[Coding] | None = field(default=None, init=False)
 
     @property
     def has_knots(self) -> bool:
-        return any("knots" in state for state in self._states.values())
+        return any("knots" in state for state in self.states.values())
 
     def without_knots(self) -> "Encoding":
         """A copy that keeps its levels and will place its spline knots afresh."""
-        return replace(self, _states={key: state for key, state in self._states.items() if "knots" not in state})
+        return replace(self, states={key: state for key, state in self.states.items() if "knots" not in state})
 
     def unchecked(self, factor: Factor, frame: pd.DataFrame, held: Mapping[Factor, Labels] | None = None) -> Value:
         """One factor on rows without missing values. Unseen levels get the code −1, and undefined values are NaN."""
@@ -59,7 +59,7 @@ class Encoding:
             else column_value(frame[name], self._wants_labels(factor, name))
             for name in factor.variables
         }
-        value = evaluate(factor, columns, self._states, held)
+        value = evaluate(factor, columns, self.states, held)
         if isinstance(value, Labels):
             levels = self._levels.setdefault(factor, value.levels)
             return value if levels == value.levels else value.recoded(levels)

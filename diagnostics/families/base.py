@@ -158,6 +158,12 @@ class Family(ABC):
         """What a coefficient is a difference in."""
         return self.link.name
 
+    def from_scores(self, outcome: Outcome) -> tuple[list[str], str]:
+        """The names of its linear predictors, if it has several, and how they become a prediction."""
+        is_risk = outcome.has_event and not outcome.is_share
+        expected = f"risk that {outcome.name} is '{outcome.event}'" if is_risk else f"expected {outcome.name}"
+        return [], f"The {expected}{' for each trial' * outcome.is_share} is {self.link.of_a_score}."
+
     def coding_of(self, outcome: Outcome) -> str:
         """What a reader must know of several classes."""
         return ""

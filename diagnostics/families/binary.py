@@ -91,7 +91,8 @@ class Binary(Shares):
         return self.link.misfit(size, shift)[0] + " of risk" * bool(shift), shift
 
     def ratio_of(self, outcome: Outcome, loading: Array) -> str:
-        return f"the odds that {outcome.name} is {quoted(outcome.event)}"
+        is_a_yes = str(outcome.event).lower() in ("1", "yes", "true")
+        return f"the odds of {outcome.name}" if is_a_yes else f"the odds that {outcome.name} is {quoted(outcome.event)}"
 
     def units_per_parameter(self, y: Array, weights: Weights) -> tuple[float, str]:
         events, others = (round(total(each, weights.heads)) for each in (y, 1 - y))

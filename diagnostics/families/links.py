@@ -13,6 +13,8 @@ from diagnostics.text.wording import fixed, percent
 
 class Link(ABC):
     name: ClassVar[str]
+    of_a_score: ClassVar[str]
+    """Its inverse, for a reader."""
     limits: ClassVar[tuple[float, float]]
     """Of the mean."""
 
@@ -34,6 +36,7 @@ class Link(ABC):
 
 class Identity(Link):
     name, limits = "mean", (-np.inf, np.inf)
+    of_a_score = "the score"
 
     def mean(self, eta: Array) -> Array:
         return eta
@@ -47,6 +50,7 @@ class Identity(Link):
 
 class Log(Link):
     name, limits = "log of the mean", (0, np.inf)
+    of_a_score = "exp(score)"
 
     def mean(self, eta: Array) -> Array:
         return np.exp(np.minimum(eta, 300))
@@ -81,6 +85,7 @@ class Symmetric(Link):
 
 class Logit(Symmetric):
     name = "log-odds"
+    of_a_score = "1 / (1 + exp(−score))"
 
     def mean(self, eta: Array) -> Array:
         return tails.expit(eta)
@@ -105,6 +110,7 @@ class Logit(Symmetric):
 
 class Probit(Symmetric):
     name = "probit"
+    of_a_score = "the standard normal distribution function at the score"
 
     def mean(self, eta: Array) -> Array:
         return special.ndtr(eta)

@@ -74,6 +74,12 @@ class Multinomial(SeveralClasses):
         own, reference = outcome.labels[1 + int(loading.argmax())], outcome.labels[0]
         return f"the odds that {outcome.name} is {quoted(own)} rather than {quoted(reference)}"
 
+    def from_scores(self, outcome: Outcome) -> tuple[list[str], str]:
+        return list(outcome.labels[1:]), (
+            f"Each class has its own, and that of {quoted(outcome.labels[0])} is 0. A class's probability is "
+            "exp(its score), divided by the sum of exp(score) over all classes."
+        )
+
     def coding_of(self, outcome: Outcome) -> str:
         return f"the reference class is {quoted(outcome.labels[0])}"
 

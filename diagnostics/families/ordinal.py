@@ -99,6 +99,10 @@ class Ordinal(SeveralClasses):
         counts = np.bincount(y.astype(int), weights.cases)
         return round(counts.sum() * (1 - np.sum((counts / counts.sum()) ** 3)) / 1.5), "effective events"
 
+    def from_scores(self, outcome: Outcome) -> tuple[list[str], str]:
+        titles = [f"above {label}" for label in outcome.labels[:-1]]
+        return titles, f"The probability that {outcome.name} is above a class is {self.link.of_a_score}."
+
     def coding_of(self, outcome: Outcome) -> str:
         return f"the order is {' < '.join(map(quoted, outcome.labels))}"
 

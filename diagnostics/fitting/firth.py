@@ -157,11 +157,19 @@ def firth_estimates(fit: Fit, scale: float, doubtful: Array, restarts: int = 3) 
             else fit.gamma
         )
         at_zero, height, _ = profile.at(0.0, near)
+        if doubtful[column] and height < top - target:
+            # A climb may stop on a lower hill, which would make the p-value too small.
+            at_zero, height = max(
+                (at_zero, height), profile.walked_to_zero(estimate, fit.gamma), key=lambda each: each[1]
+            )
         p[column] = tails.chi2_p(2 * (top - height), 1)
         for end, step in enumerate((-1.96 * error, 1.96 * error)):
             # Under separation the profile can have a second hill. If zero is on it, the interval must reach past zero.
             known = (-estimate / step, at_zero) if height > top - target and estimate * step < 0 else (0.0, fit.gamma)
             limits[end, column] = profile.limit(estimate, step, top - target, *known)
+        if limits[0, column] < 0 < limits[1, column]:
+            # Zero may lie in a valley between two hills, and the interval spans both.
+            p[column] = max(p[column], 1 - LEVEL)
         if penalised.best[0] > top + 1e-4 and restarts:
             return firth_estimates(
                 replace(fit, gamma=penalised.climb(penalised.best[1])[0]), scale, doubtful, restarts - 1
@@ -180,6 +188,11 @@ class _Profile:
         starts = [start + self.ridge * (value - self.direction @ start) for start in (near, 0 * near)]
         starts.append(self.direction * value / (self.direction @ self.direction))
         return self.penalised.climb(max(starts, key=lambda start: self.penalised.at(start)[0]), self.direction)
+
+    def walked_to_zero(self, estimate: float, gamma: Array) -> tuple[Array, float]:
+        for share in (2 / 3, 1 / 3, 0):
+            gamma, height, _ = self.at(share * estimate, gamma)
+        return gamma, height
 
     def limit(self, estimate: float, first_step: float, height: float, inside: float, near: Array) -> float:
         """Where the profile falls to `height`: Newton's method, kept within a bracket."""

@@ -13,6 +13,7 @@ from diagnostics.design.dependence import Dependence
 from diagnostics.design.formula import Formula
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design, build_design
+from diagnostics.design.naming import Names
 from diagnostics.design.undeclared import MANY_GROUPS
 from diagnostics.families import LOGISTIC
 from diagnostics.families.base import Assumption, Explained, Family
@@ -92,6 +93,11 @@ class ModelOf(Generic[F]):
     @property
     def formula(self) -> Formula:
         return self.sample.formula
+
+    @cached_property
+    def named(self) -> Names:
+        labels = {**self.sample.table.labels, **(self.spec.labels or {})}
+        return Names(labels, self.formula.response, self.design, self.layout)
 
     @cached_property
     def focus(self) -> tuple[str, ...]:

@@ -8,14 +8,16 @@ import pandas as pd
 
 from diagnostics.data.table import is_labels, with_columns
 from diagnostics.design.encoding import Term
-from diagnostics.design.formula import Derived
+from diagnostics.design.formula import Derived, sources_of
 from diagnostics.model.core import Model
 from diagnostics.model.effects import Average, settings_of
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.ordered import Ordered
-from diagnostics.text.wording import label, told_apart
+from diagnostics.text.wording import label, number, told_apart
 
 COLUMNS = ["estimate", "std_error", "p_value", "conf_low", "conf_high"]
+# With an SD between these, one unit of a predictor is a step that shows in two or three decimals.
+SMALL_SPREAD, LARGE_SPREAD = 0.3, 30
 
 
 class Effect(NamedTuple):
@@ -27,6 +29,8 @@ class Effect(NamedTuple):
     """The level that is set against the first, if the predictor has levels."""
     part: str = ""
     """Which class or boundary it is for, as that ends the contrast."""
+    versus: tuple[object, object] | None = None
+    """The two values that it compares, if it is no slope."""
 
     def numbers(self, model: Model) -> list[float]:
         """In the order of COLUMNS."""
@@ -68,10 +72,10 @@ def stated_values(model: Model, name: str) -> list[object]:
     return list(next((pair for pair in pairs if pair[0] < pair[1]), ordered.values[[0, -1]]).tolist())
 
 
-def against(value: object, first: object) -> str:
+def against(value: object, first: object, word: str = "against") -> str:
     if isinstance(value, float) and isinstance(first, float) and max(len(label(value)), len(label(first))) > 7:
-        return " against ".join(told_apart(value, first))
-    return f"{label(value)} against {label(first)}"
+        return f" {word} ".join(told_apart(value, first))
+    return f"{label(value)} {word} {label(first)}"
 
 
 def _mean_design(model: Model, name: str, value: object) -> Array:
@@ -88,7 +92,9 @@ def _mean_design(model: Model, name: str, value: object) -> Array:
     return mean
 
 
-def _for_each_class(model: Model, name: str, contrast: str, change: Array, level: str | None) -> Iterator[Effect]:
+def _for_each_class(
+    model: Model, name: str, contrast: str, change: Array, level: str | None, versus: tuple[object, object] | None
+) -> Iterator[Effect]:
     """Several classes can have a coefficient each for one design column."""
     layout = model.layout
     used = change[layout.columns] != 0
@@ -99,7 +105,7 @@ def _for_each_class(model: Model, name: str, contrast: str, change: Array, level
         first = int(np.argmax(used & own & ~(layout.loadings != 0).all(axis=1)))
         part = layout.names[first].replace(model.design.names[layout.columns[first]], "", 1).strip(" :|[]()")
         part = "" if shared else f", for {part}"
-        yield Effect(name, contrast + part, change[layout.columns] * own, level, part)
+        yield Effect(name, contrast + part, change[layout.columns] * own, level, part, versus)
 
 
 def effects_of(model: Model, name: str, values: Sequence[object] | None = None) -> Iterator[Effect]:
@@ -125,7 +131,8 @@ def effects_of(model: Model, name: str, values: Sequence[object] | None = None) 
                 contrast = model.design.names[column]
             elif factor.straight_part.name != name:
                 contrast += f" {'of' if level is None else 'in'} {factor.code}"
-            yield from _for_each_class(model, name, contrast, np.roll(unit, column), level)
+            versus = None if level is None or len(term.factors) > 1 else (level, levels[0])
+            yield from _for_each_class(model, name, contrast, np.roll(unit, column), level, versus)
         return
     first, *others = stated_values(model, name) if values is None else values
     base, has_levels = _mean_design(model, name, first), settings_of(model, name) is not None
@@ -135,17 +142,39 @@ def effects_of(model: Model, name: str, values: Sequence[object] | None = None) 
         # A centred partner averages to zero, but for rounding.
         change[np.abs(change) < 1e-10 * model.design.x.std(axis=0)] = 0
         change[np.abs(change - 1) < 1e-12] = 1
-        yield from _for_each_class(model, name, contrast, change, label(value) if has_levels else None)
+        yield from _for_each_class(model, name, contrast, change, label(value) if has_levels else None, (value, first))
 
 
-def comparable_effects(models: Sequence[Model]) -> list[list[Effect]]:
-    """The focus of the first model in each of them, stated so that it is one quantity in all."""
+def round_step(values: Array) -> float:
+    """A power of ten near their SD, and no less than 1 for whole numbers."""
+    return max(10 ** np.floor(np.log10(values.std() or 1) + 0.2), float(not np.any(values % 1)))
+
+
+def in_suitable_units(model: Model, name: str, contrast: str) -> tuple[float, str]:
+    """The step in a predictor that a reader is given its slope for, and the contrast in those words."""
+    term = sole_term(model, name) if contrast.startswith("per unit") and name in model.formula.predictors else None
+    if term is None or not term.factors[0].is_column:
+        return 1.0, contrast
+    values = model.design.x[:, term.columns[0]]
+    if SMALL_SPREAD <= values.std() < LARGE_SPREAD:
+        return 1.0, contrast
+    step = round_step(values)
+    return step, contrast if step == 1 else contrast.replace("unit", number(step, 1), 1)
+
+
+def counterpart(model: Model, name: str) -> str | None:
+    """What a predictor or a term of another model is called in this one. Differencing gives it a new name."""
+    known = (*model.formula.predictors, *(term.name for term in model.design.terms))
+    if name in known:
+        return name
+    return next((each for each in model.formula.predictors if sources_of([name]) == sources_of([each])), None)
+
+
+def comparable_effects(models: Sequence[Model], predictors: Sequence[str] | None = None) -> list[list[Effect]]:
+    """The first model's focus, or these predictors, in each of them; stated so that it is one quantity in all."""
     found: list[list[Effect]] = [[] for _ in models]
-    for place, name in enumerate(models[0].questions):
-        # After differencing, the predictor has a new name.
-        names = [
-            name if name in each.questions else each.questions[min(place, len(each.questions) - 1)] for each in models
-        ]
+    for name in models[0].questions if predictors is None else predictors:
+        names = [counterpart(each, name) or name for each in models]
         terms = [sole_term(each, own) for each, own in zip(models, names, strict=True)]
         is_same = all(
             term and terms[0] and (term.factors == terms[0].factors or (isinstance(own, Derived) and own != name))

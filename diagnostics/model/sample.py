@@ -61,6 +61,8 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
         raise DiagnosticsError("The data have no rows.")
     require_compatible(spec)
     formula, excluded = _choose_formula(table, spec)
+    for name in spec.labels or ():
+        table.require(name)
     table, too_early = with_derived(
         as_the_model_reads(table, formula, spec), formula.variables, spec.order, spec.cluster
     )

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from diagnostics.design.naming import CURVES, function_of
 from diagnostics.errors import DiagnosticsError
 from diagnostics.fitting.dropping import without_each
 from diagnostics.model.core import Model
@@ -73,3 +74,10 @@ def drop_one(model: Model) -> pd.DataFrame:
         rows.append((test.df, smaller.deviance, criteria["aic"], criteria["bic"], statistic, test.p))
     columns = ["df", "deviance", "aic", "bic", "statistic", "p_value"]
     return pd.DataFrame(rows, columns=columns, index=pd.Index([term.name for term in terms], name="term"))
+
+
+def curve_columns(model: Model) -> set[int]:
+    """The design columns that are parts of a spline or a polynomial. One alone has no meaning."""
+    return {
+        k for term in model.design.terms if any(function_of(f) in CURVES for f in term.factors) for k in term.columns
+    }

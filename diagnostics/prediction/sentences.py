@@ -6,6 +6,7 @@ import pandas as pd
 from diagnostics.data.weights import total
 from diagnostics.model.core import Model
 from diagnostics.prediction.outcomes import Outcomes
+from diagnostics.text.formats import interval, metric_format
 from diagnostics.text.wording import count, fixed, listing, number, percent, quoted
 
 REGRESSION = "the regression"
@@ -40,7 +41,8 @@ def performance(model: Model, metrics: pd.DataFrame, tested: Outcomes, threshold
     if not model.outcome.has_event:
         rmse = metrics.loc["rmse"]
         return (
-            f"On new rows, predictions of {model.outcome.name} are typically off by {number(rmse['estimate'])} (RMSE), "
+            f"On new rows, predictions of {model.named(model.outcome.name)} are typically off by "
+            f"{number(rmse['estimate'])} (RMSE), "
             f"against {number(rmse['baseline'])} for always guessing the mean; "
             f"R² is {_with_interval(metrics.loc['r2'])}."
         )
@@ -98,3 +100,21 @@ def overfitting(model: Model, metrics: pd.DataFrame) -> str:
             "not more rows."
         )
     return f"The model does not overfit ({figures})."
+
+
+def in_brief(model: Model, metrics: pd.DataFrame) -> str:
+    """For a reader who knows no metric by name."""
+    outcome = model.named(model.outcome.name)
+    if len(model.outcome.labels) > 2:
+        right, guessed = (percent(metrics.at["accuracy", column]) for column in ("estimate", "baseline"))
+        return f"picks the right {outcome} for {right} of new rows, against {guessed} for the commonest answer"
+    if model.outcome.has_event:
+        auc = percent(metrics.at["auc", "estimate"])
+        return f"ranks a new case with the event above one without it {auc} of the time, where 50% is chance"
+    missed, guessed = (number(metrics.at["rmse", column]) for column in ("estimate", "baseline"))
+    return f"typically misses a new row's {outcome} by {missed}, against {guessed} for always guessing the mean"
+
+
+def with_interval(metrics: pd.DataFrame, name: str) -> str:
+    row, show = metrics.loc[name], metric_format(name)
+    return f"{show(row['estimate'])} (95% CI {interval(row['conf_low'], row['conf_high'], show)})"

@@ -1,13 +1,14 @@
 """Ways to divide rows into those that are learnt from and those that are tested on."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import pairwise
 
 import numpy as np
 
 from diagnostics.data.weights import at
+from diagnostics.design.dependence import Dependence
 from diagnostics.errors import DiagnosticsError
 from diagnostics.fitting import resampling
 from diagnostics.fitting.resampling import Fold, Subset, folds_of_cases
@@ -34,10 +35,17 @@ def _strata(rows: Rows) -> Array | None:
     return rows.y if rows.model.outcome.labels and not rows.model.outcome.is_share else None
 
 
+def _kept_together(rows: Rows) -> Dependence:
+    """A model with a term for each cluster can predict only the clusters that it has seen, so those are split up."""
+    name = rows.model.spec.cluster
+    has_own_terms = any(axis.levels and axis.factor and axis.factor.variables == (name,) for axis in rows.design.axes)
+    return replace(rows.dependence, cluster=None) if has_own_terms else rows.dependence
+
+
 def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
     from sklearn import model_selection
 
-    spec, dependence, n = rows.model.spec, rows.dependence, rows.size(Subset(rows.order))
+    spec, dependence, n = rows.model.spec, _kept_together(rows), rows.size(Subset(rows.order))
     if folds is not None and not 2 <= folds <= n:
         raise DiagnosticsError(f"`folds` must lie between 2 and the number of rows, {n:,}; got {folds}.")
     if dependence.time is not None:
@@ -95,7 +103,7 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
 
     if not 0 < test_size < 1:
         raise DiagnosticsError(f"`test_size` is a share between 0 and 1, not {test_size}.")
-    spec, dependence, everything = rows.model.spec, rows.dependence, np.arange(len(rows.y))
+    spec, dependence, everything = rows.model.spec, _kept_together(rows), np.arange(len(rows.y))
     if dependence.blocks is None and (cases := rows.weights.cases) is not None:
         fold = folds_of_cases(rows.order, cases, np.array([test_size, 1 - test_size]), np.random.default_rng(seed))[0]
         held = rows.size(fold[1])
@@ -127,7 +135,8 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
 
 def resamples(rows: Rows, wanted: int, seed: int) -> list[Callable[[], Subset]]:
     """Each gives one bootstrap sample of rows, of their cases, or of clusters."""
-    together, order = rows.dependence.copies if rows.dependence.cluster is None else rows.dependence.cluster, rows.order
+    dependence, order = _kept_together(rows), rows.order
+    together = dependence.copies if dependence.cluster is None else dependence.cluster
     cases = at(rows.weights.cases, order)
     draw = (
         resampling.of_rows(np.arange(len(order)), cases)

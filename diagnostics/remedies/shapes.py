@@ -53,7 +53,7 @@ def _curves(axis: Axis, base: Factor, is_alone: bool) -> Iterator[Factor]:
     yield from (base.inside("poly", degree) for degree in (2, 3) if len(axis.columns) < degree < axis.distinct)
     yield from (
         base.inside("rcs", knots)
-        for knots in (4, 5, 7)[: 2 + is_alone]
+        for knots in (4, 5, 7, 9)[: 2 + 2 * is_alone]
         if len(axis.columns) + 1 < knots <= axis.distinct
     )
 

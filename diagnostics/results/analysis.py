@@ -29,6 +29,7 @@ from diagnostics.results import answer, snippets
 from diagnostics.results.choice import Selection, Tuning
 from diagnostics.results.finding import CheckResult
 from diagnostics.runtime.threads import one_blas_thread
+from diagnostics.text.display import Text
 
 F = TypeVar("F", bound=CheckResult[Any])
 
@@ -76,14 +77,17 @@ class Analysis(Generic[F]):
 
     @property
     def family(self) -> str:
+        """The name of the family that was fitted."""
         return self.regression.family.name
 
     @property
     def event(self) -> str | None:
+        """For an outcome of two classes, the one whose risk is modelled."""
         return self.regression.outcome.event
 
     @property
     def formula(self) -> str:
+        """The formula that was fitted, with every term written out."""
         return str(self.regression.formula)
 
     @property
@@ -101,6 +105,7 @@ class Analysis(Generic[F]):
 
     @property
     def coefficients(self) -> pd.DataFrame:
+        """`estimate`, `std_error`, `statistic`, `p_value`, `conf_low` and `conf_high`, by term. Intervals are 95%."""
         return tables.coefficients(self.regression)
 
     @property
@@ -117,6 +122,10 @@ class Analysis(Generic[F]):
 
     @property
     def observations(self) -> pd.DataFrame:
+        """On your index: fitted values, residuals, leverage and Cook's distance.
+
+        Discrete outcomes have randomised quantile residuals too.
+        """
         return tables.observations(self.regression)
 
     @property
@@ -126,7 +135,12 @@ class Analysis(Generic[F]):
 
     @cached_property
     def model(self) -> Any:
-        """The statsmodels results object, in the user's units and names."""
+        """statsmodels' own fit of the reported model, with the reported covariance.
+
+        Under CR2 or the wild bootstrap its p-values differ from ours. It takes design columns, and has no formula. It
+        is an error where statsmodels has no such model: Firth's, penalised, AR(1), total least squares, class-weighted,
+        partially proportional and imputed fits.
+        """
         return statsmodels_results(self.regression)
 
     @property
@@ -135,22 +149,26 @@ class Analysis(Generic[F]):
         return snippets.diagnose_call(self.regression, "result", {}, shareable=False)
 
     @cached_property
-    def sensitivity(self) -> pd.DataFrame:
-        """Each coefficient as fitted and under each remedy, and whether its conclusion changes."""
+    def remedied(self) -> dict[str, Model]:
         remedied = {}
         for remedy in filter(None, (finding.remedy for finding in self.alarms)):
             # Another way to draw the same curve adds nothing; another estimator or scale does.
             others = [other for other in remedy.alternatives if other.clears and not other.reshapes]
             for each in (remedy, *others):
                 remedied[each.label] = each.trial.examination.model
-        return sensitivity.sensitivity_table(self.regression, remedied)
+        return remedied
+
+    @cached_property
+    def sensitivity(self) -> pd.DataFrame:
+        """Each coefficient as fitted and under each remedy, with `comparable`, `change` and `changed`."""
+        return sensitivity.sensitivity_table(self.regression, self.remedied)
 
     @property
     def conclusions(self) -> str:
         """Which conclusions survive the remedies, in words."""
         if self.alarms and not any(finding.remedy for finding in self.alarms):
-            return "No remedy could be fitted, so the conclusions could not be put to the test."
-        return sensitivity.conclusions(self.sensitivity, self.regression)
+            return Text.of(["No remedy could be fitted, so the conclusions could not be put to the test."], wrap=False)
+        return Text.of([sensitivity.conclusions(self.sensitivity, self.regression)], wrap=False)
 
     def mend(self) -> Self:
         """The model to report: this one with remedies applied in a sound order. A sound model comes back as it is."""

@@ -11,7 +11,8 @@ from diagnostics.checks.consequences import SIGNIFICANT
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model.building import alone
 from diagnostics.model.core import Model
-from diagnostics.model.focal import COLUMNS, comparable_effects, effects_of, sole_term, stated_values
+from diagnostics.model.focal import COLUMNS, comparable_effects, effects_of, in_suitable_units, sole_term, stated_values
+from diagnostics.results.actions import readable_label
 from diagnostics.text.formats import interval
 from diagnostics.text.wording import capitalised, count, fixed, listing, number, p_is, percent
 
@@ -69,22 +70,21 @@ def measure(model: Model) -> str:
         return "risk ratio" if model.family.ratio_name else "risk difference"
     if model.family.ratio_name:
         return model.family.ratio_name
-    return f"difference in {model.family.unit_of(f'mean {model.outcome.name}')}"
+    return f"difference in {model.family.unit_of(f'mean {model.named(model.outcome.name)}')}"
 
 
-def shown(model: Model, estimate: float, low: float, high: float, said: str = "") -> str:
+def shown(
+    model: Model, estimate: float, low: float, high: float, said: str = "", step: float = 1.0, as_ratio: bool = False
+) -> str:
     """Such as '1.26 (1.18 to 1.34)': a ratio where the family has them, to the decimals that its interval needs."""
+    values, is_ratio = step * np.array([estimate, low, high]), as_ratio or bool(model.family.ratio_name)
     with np.errstate(over="ignore"):
-        estimate, low, high = np.exp([estimate, low, high]) if model.family.ratio_name else (estimate, low, high)
+        estimate, low, high = np.exp(values) if is_ratio else values
     if not low < high:
         return number(estimate)
-    finest = min(high - low, low) if model.family.ratio_name else (high - low) / 4
+    finest = min(high - low, low) if is_ratio else (high - low) / 4
     decimals = 1 - int(np.floor(np.log10(finest))) if 1e-5 < finest < 1e9 and high < 1e9 else None
-    show = (
-        number
-        if decimals is None
-        else partial(fixed, decimals=max(decimals, 2 * bool(model.family.ratio_name and high < 100)))
-    )
+    show = number if decimals is None else partial(fixed, decimals=max(decimals, 2 * (is_ratio and high < 100)))
     return f"{show(estimate)} ({said}{interval(low, high, show)})"
 
 
@@ -92,25 +92,26 @@ def focus_sentences(model: Model, table: pd.DataFrame) -> Iterator[str]:
     fitted = as_first_fitted(model)
     effects = list(table.groupby(["predictor", "contrast"], sort=False))
     for (name, contrast), own in effects[:MOST_SENTENCES]:
-        others = [each for each in fitted.formula.predictors if each != name]
+        others = [fitted.named(each) for each in fitted.formula.predictors if each != name]
         says = {
             CRUDE: "crude",
             ADJUSTED: f"adjusted for {listing(others, 4)}" if others else "as fitted",
             MENDED: "once mended",
         }
         parts: list[str] = []
+        step, contrast = in_suitable_units(fitted, name, contrast)
         for row in own.itertuples():
-            figures = shown(fitted, row.estimate, row.conf_low, row.conf_high, "95% interval " * (not parts))
+            figures = shown(fitted, row.estimate, row.conf_low, row.conf_high, "95% interval " * (not parts), step)
             p = f", {p_is(row.p_value)}" if row.p_value >= 0 and row.fit != CRUDE else ""
             parts.append(f"{says[row.fit]}, {figures if np.isfinite(row.estimate) else 'no finite estimate'}{p}")
-        yield f"{capitalised(measure(fitted))} for {name}, {contrast}: {'; '.join(parts)}."
+        yield f"{capitalised(measure(fitted))} for {fitted.named(name)}, {contrast}: {'; '.join(parts)}."
     if len(effects) > MOST_SENTENCES:
         yield f"The focus has {len(effects) - MOST_SENTENCES} more contrasts."
 
 
 def steps_table(model: Model) -> pd.DataFrame:
     """With a focus, each step also has the effect that mending moves most, and its move in standard errors."""
-    models = [*(repair.before for repair in model.repairs), model]
+    models = stages(model)
     rows = [(each.check, each.label, str(after.formula)) for each, after in zip(model.repairs, models[1:], strict=True)]
     table = pd.DataFrame(rows, pd.RangeIndex(1, len(rows) + 1, name="step"), ["check", "remedy", "formula"])
     if not model.focus:
@@ -133,7 +134,7 @@ def steps_table(model: Model) -> pd.DataFrame:
 
 def fragility_sentences(model: Model, table: pd.DataFrame) -> Iterator[str]:
     for name, row in table.head(MOST_SENTENCES).iterrows():
-        parts = []
+        parts, name, outcome = [], model.named(name), model.named(model.outcome.name)
         if row["overturned_by"] > 0:
             becomes = "significant" if row["p_without"] < SIGNIFICANT else "not significant"
             size = f"{count(int(row['overturned_by']), 'row')} ({percent(row['share_of_rows'])})"
@@ -141,7 +142,7 @@ def fragility_sentences(model: Model, table: pd.DataFrame) -> Iterator[str]:
         if row.get("robustness_of_significance", 0) > 0:
             parts.append(
                 f"a confounder would remove it if it explained {percent(row['robustness_value'])} of what is left of "
-                f"both {name} and {model.outcome.name} (robustness value), and its classical significance at "
+                f"both {name} and {outcome} (robustness value), and its classical significance at "
                 f"{percent(row['robustness_of_significance'])}"
             )
         if row.get("e_value_of_interval", 1) > 1:
@@ -149,21 +150,34 @@ def fragility_sentences(model: Model, table: pd.DataFrame) -> Iterator[str]:
             which += ", from the root of the odds ratio" * bool(row["e_value_by_root"])
             parts.append(
                 f"a confounder would need a risk ratio of {number(row['e_value'])} with both {name} and "
-                f"{model.outcome.name} to remove it (E-value{which}), and of {number(row['e_value_of_interval'])} to "
+                f"{outcome} to remove it (E-value{which}), and of {number(row['e_value_of_interval'])} to "
                 "bring its interval to 1"
             )
         if parts:
             yield f"For {name}, {row['contrast']}: {'; '.join(parts)}."
 
 
+def stages(model: Model) -> list[Model]:
+    """The model as it was fitted, and after each step."""
+    return [*(repair.before for repair in model.repairs), model]
+
+
+def step_labels(model: Model) -> list[str]:
+    steps = zip(model.repairs, stages(model)[1:], strict=True)
+    return [readable_label(repair.label, repair.before, after) for repair, after in steps]
+
+
 def steps_shown(model: Model) -> pd.DataFrame:
     """For a reader: the checks by their titles, and the focus as it is reported."""
     steps = steps_table(model)
     table = pd.DataFrame(
-        {"Fault": [CHECKS[name].title for name in steps["check"]], "Remedy": steps["remedy"]}, steps.index
+        {"Fault": [CHECKS[name].title for name in steps["check"]], "Remedy": step_labels(model)}, steps.index
     )
     if model.focus:
-        table[f"{capitalised(measure(model))} for {steps['effect'].iloc[0]}"] = [
-            shown(model, row.estimate, row.conf_low, row.conf_high) for row in steps.itertuples()
+        effect = steps["effect"].iloc[0]
+        name = max((each for each in as_first_fitted(model).questions if effect.startswith(f"{each}, ")), key=len)
+        step, contrast = in_suitable_units(as_first_fitted(model), name, effect.removeprefix(f"{name}, "))
+        table[f"{capitalised(measure(model))} for {model.named(name)}, {contrast}"] = [
+            shown(model, row.estimate, row.conf_low, row.conf_high, step=step) for row in steps.itertuples()
         ]
     return table.rename_axis(columns="column")

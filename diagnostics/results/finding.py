@@ -13,6 +13,7 @@ from diagnostics.checks.case import Case
 from diagnostics.checks.grading import Status
 from diagnostics.remedies.trials import Examination, Trial, try_remedies
 from diagnostics.results import snippets
+from diagnostics.results.actions import readable_label
 from diagnostics.runtime.threads import one_blas_thread
 from diagnostics.text.display import Displayed
 from diagnostics.text.terminal import wrapped, writable
@@ -23,17 +24,21 @@ R = TypeVar("R")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Remedy(Generic[R]):
-    """A change to the model that was fitted and checked."""
+    """A change to the model that was fitted and checked. `alternatives` holds the others that were tried."""
 
     original: Examination
     trial: Trial
     as_result: Callable[[Examination], R]
     alternatives: tuple["Remedy[R]", ...] = ()
-    """The others that were tried."""
 
     @property
     def label(self) -> str:
+        """A short name, which `Result.sensitivity` uses too."""
         return self.trial.proposal.label
+
+    @property
+    def readable_label(self) -> str:
+        return readable_label(self.label, self.original.model, self.trial.examination.model)
 
     @property
     def clears(self) -> bool:
@@ -61,11 +66,15 @@ class Remedy(Generic[R]):
 
     @property
     def text(self) -> str:
+        """What to do, and what comes of it."""
         return f"{self.trial.proposal.text} {self.outcome}"
 
     @property
     def code(self) -> str:
-        """Python that assigns the refitted result to `remedied`."""
+        """Python that assigns the refitted result to `remedied`.
+
+        For a file it stands alone; for data in memory it expects the first result in `result`.
+        """
         return snippets.remedy_call(self.original.model, self.changes, shareable=False)
 
     @property
@@ -101,18 +110,22 @@ class CheckResult(Displayed, Generic[R]):
 
     @property
     def title(self) -> str:
+        """The check's name in a report."""
         return CHECKS[self.id].title
 
     @property
     def status(self) -> Status:
+        """'fail', 'warn', 'note', 'pass' or 'skipped'."""
         return self.verdict.status
 
     @property
     def is_alarm(self) -> bool:
+        """Whether it warns or fails."""
         return self.verdict.is_alarm
 
     @property
     def summary(self) -> str:
+        """The finding in a sentence or two."""
         return self.verdict.summary
 
     @property
@@ -123,11 +136,13 @@ class CheckResult(Displayed, Generic[R]):
     @cached_property
     @one_blas_thread()
     def statistics(self) -> dict[str, Any]:
+        """Every number in the summary, and the classical tests."""
         return {**self.verdict.statistics, **self.verdict.more_statistics()}
 
     @cached_property
     @one_blas_thread()
     def tables(self) -> dict[str, pd.DataFrame]:
+        """The check's tables, by name."""
         return dict(self.verdict.tables())
 
     @cached_property

@@ -38,8 +38,8 @@ def what_was_modelled(model: Model) -> str:
         complete, unit = " complete" * (used > model.rows), "trial" if model.spec.trials else "case"
         rows = f"{model.rows:,}{complete} rows that stand for {count(heads.sum(), unit)}"
     predictors = len(model.formula.predictors)
-    text = f"{model.family.title} of {outcome.name} on {count(predictors, 'predictor') if predictors else 'a constant'}"
-    text += f", using {rows}"
+    on = count(predictors, "predictor") if predictors else "a constant"
+    text = f"{model.family.title} of {model.named(outcome.name)} on {on}, using {rows}"
     if outcome.has_event:
         events, share = total(outcome.y, heads), percent(np.average(outcome.y, weights=model.weights.mass))
         share += " weighted" * (model.weights.sampling is not None)

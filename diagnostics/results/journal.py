@@ -7,14 +7,16 @@ import numpy as np
 import pandas as pd
 
 from diagnostics.data.weights import times
+from diagnostics.design.encoding import unique_names
 from diagnostics.design.expressions import Labels
 from diagnostics.design.undeclared import MANY_GROUPS
-from diagnostics.errors import DiagnosticsError, unknown
+from diagnostics.errors import DiagnosticsError
 from diagnostics.model.core import Model
 from diagnostics.model.effects import settings_of
-from diagnostics.model.focal import Effect, effects_of, sole_term
+from diagnostics.model.focal import Effect, comparable_effects, counterpart, effects_of, in_suitable_units, sole_term
+from diagnostics.model.tables import curve_columns
 from diagnostics.numerics.arrays import Array
-from diagnostics.results.answer import crude_numbers, measure, shown
+from diagnostics.results.answer import as_first_fitted, crude_numbers, measure, shown
 from diagnostics.text.wording import capitalised, count, label, listing, p_value
 
 REFERENCE = "Reference"
@@ -25,13 +27,9 @@ class Cells(NamedTuple):
     note: str
 
 
-def _cell(model: Model, effect: Effect) -> tuple[str, str]:
+def _cell(model: Model, effect: Effect, step: float) -> tuple[str, str]:
     estimate, _, p, low, high = effect.numbers(model)
-    return shown(model, estimate, low, high), "" if np.isnan(p) else p_value(p)
-
-
-def _name(model: Model, name: str, labels: Mapping[str, str]) -> str:
-    return labels.get(name) or model.sample.table.labels.get(name) or str(name)
+    return shown(model, estimate, low, high, step=step), "" if np.isnan(p) else p_value(p)
 
 
 def _counts(model: Model, chosen: Array | float = 1.0) -> dict[str, str]:
@@ -51,71 +49,91 @@ def _levels(model: Model, name: str, effects: list[Effect]) -> tuple[Labels, str
     return (values, first[0]) if len(first) == 1 and all(each.level in values.levels for each in effects) else None
 
 
-def _crude_cells(model: Model, name: str, effects: list[Effect]) -> list[str]:
-    is_stated = not sole_term(model, name)
+def _crude(model: Model, name: str, effects: list[Effect]) -> list[list[float]]:
+    is_stated = not sole_term(model, name) or any(each.versus and each.level is None for each in effects)
     # A stated contrast is the same in any form, so the crude one keeps the form that the user gave.
     found = crude_numbers(model, name, is_stated, None if is_stated else model)
-    return (
-        [shown(model, estimate, low, high) for estimate, _, _, low, high in found] if len(found) == len(effects) else []
-    )
+    return found if len(found) == len(effects) else []
 
 
-def _rows(model: Model, name: str, title: str, columns: tuple[str, str | None]) -> Iterator[dict[str, str]]:
-    effects, (main, crude) = list(effects_of(model, name)), columns
-    levels, plain = _levels(model, name, effects), _crude_cells(model, name, effects) if crude else []
+class _Columns(NamedTuple):
+    crude: str | None
+    before: str | None
+    main: str
+
+
+def _rows(model: Model, name: str, columns: _Columns) -> Iterator[dict[str, str]]:
+    fitted = as_first_fitted(model)
+    earlier, effects = list[Effect](), list(effects_of(model, name))
+    if columns.before and (own := counterpart(fitted, name)):
+        earlier, effects = comparable_effects([fitted, model], [own])
+    levels, crude = _levels(model, name, effects), _crude(model, name, effects) if columns.crude else []
+    title = model.named(name)
     if levels:
-        yield {"Predictor": title, "Level": levels[1], **_counts(model, levels[0].matches(levels[1]))} | dict.fromkeys(
-            filter(None, columns), REFERENCE
-        )
+        counts = _counts(model, levels[0].matches(levels[1]))
+        yield {"Predictor": title, "Level": levels[1], **counts} | dict.fromkeys(filter(None, columns), REFERENCE)
     for k, effect in enumerate(effects):
-        level, rows = (
-            (f"{effect.level}{effect.part}", levels[0].matches(effect.level)) if levels else (effect.contrast, 1.0)
-        )
-        estimate, p = _cell(model, effect)
-        row = {
-            "Predictor": "" if k or levels else title,
-            "Level": level,
-            **_counts(model, rows),
-            main: estimate,
-            "p": p,
-        }
-        yield row | ({crude: plain[k]} if crude and plain else {})
+        step, contrast = in_suitable_units(model, name, effect.contrast)
+        contrast = model.named.in_text(contrast).replace(", on average", "")
+        row = {"Predictor": "" if k or levels else title, "Level": contrast, **_counts(model)}
+        if levels:
+            row |= {"Level": f"{effect.level}{effect.part}", **_counts(model, levels[0].matches(effect.level))}
+        row[columns.main], row["p"] = _cell(model, effect, step)
+        if columns.before and len(earlier) == len(effects):
+            row[columns.before] = _cell(fitted, earlier[k], step)[0]
+        if columns.crude and crude:
+            row[columns.crude] = shown(model, crude[k][0], *crude[k][-2:], step=step)  # type: ignore[arg-type,misc]
+        yield row
 
 
-def _is_units(model: Model, name: str) -> bool:
+def is_units(model: Model, name: str) -> bool:
     term = sole_term(model, name)
-    return bool(term and len(term.columns) >= MANY_GROUPS - 1 and name not in model.focus)
+    is_many = bool(term and len(term.columns) >= MANY_GROUPS - 1)
+    return (
+        is_many or (name == model.spec.cluster and settings_of(model, name) is not None)
+    ) and name not in model.focus
+
+
+def _interactions(model: Model) -> list[str]:
+    """Those whose coefficients are few, and can be read by themselves."""
+    curved = curve_columns(model)
+    terms = (term for term in model.design.terms if len(term.factors) > 1 and len(term.columns) < MANY_GROUPS - 1)
+    return [term.name for term in terms if not curved & {*term.columns}]
 
 
 def _method(model: Model) -> str:
     size = count(model.rows_estimated if model.weights.heads is None else model.weights.heads.sum(), "observation")
     event = f" (event: {label(model.outcome.event)})" if model.outcome.has_event and not model.outcome.is_share else ""
-    return f"{model.family.title} of {model.outcome.name}{event}, on {size}, with {model.estimates.method}."
+    outcome = model.named(model.outcome.name)
+    return f"{model.family.title} of {outcome}{event}, on {size}, with {model.estimates.method}."
 
 
-def model_cells(model: Model, labels: Mapping[str, str], everything: bool) -> Cells:
+def _headings(model: Model, beside_fitted: bool) -> _Columns:
+    has_crude = bool(model.focus) and len(model.formula.predictors) > 1
+    if not beside_fitted:
+        main = f"{capitalised(('adjusted ' * has_crude) + measure(model))} (95% CI)"
+        return _Columns(f"Crude {measure(model)} (95% CI)" if has_crude else None, None, main)
+    before, after = measure(as_first_fitted(model)), measure(model)
+    if before == after:
+        return _Columns("Crude" if has_crude else None, "As fitted", "Mended")
+    return _Columns(None, f"As fitted: {before}", f"Mended: {after}")
+
+
+def model_cells(model: Model, everything: bool = False, beside_fitted: bool = False) -> Cells:
     """With a focus, the others are only named: their coefficients answer no question that was asked."""
-    predictors = model.formula.predictors
-    if not isinstance(labels, Mapping):
-        raise DiagnosticsError("`labels` is a dictionary from predictors to their labels.")
-    for name in labels.keys() - {*predictors, *model.questions, *model.sample.table.names}:
-        raise unknown("predictor", name, predictors)
-    names = [n for n in (predictors if everything or not model.focus else model.questions) if not _is_units(model, n)]
+    predictors, has_all = model.formula.predictors, everything or not model.focus
+    names = [name for name in (predictors if has_all else model.questions) if not is_units(model, name)]
     names = names or list(predictors)
     if not names:
         raise DiagnosticsError("The model has no predictor to show.")
-    has_crude = bool(model.focus) and len(predictors) > 1
-    main = f"{capitalised(('adjusted ' * has_crude) + measure(model))} (95% CI)"
-    crude = f"Crude {measure(model)} (95% CI)" if has_crude else None
-    rows = [row for name in names for row in _rows(model, name, _name(model, name, labels), (main, crude))]
-    order = [
-        each for each in ("Predictor", "Level", "N", "Events", crude, main, "p") if any(each in row for row in rows)
-    ]
+    columns = _headings(model, beside_fitted)
+    rows = [row for name in names + _interactions(model) * has_all for row in _rows(model, name, columns)]
+    order = [each for each in ("Predictor", "Level", "N", "Events", *columns, "p") if any(each in row for row in rows)]
     frame = pd.DataFrame(rows, columns=order).fillna("").set_index("Predictor")
-    notes = [_method(model)]
-    if others := [_name(model, name, labels) for name in predictors if name not in names]:
+    notes = [f"{capitalised(measure(model))} (95% CI)."] * (columns.main == "Mended") + [_method(model)]
+    if others := [model.named(name) for name in predictors if name not in names]:
         notes.append(f"Adjusted for {listing(others, 40)}.")
-    if shaped := [_name(model, name, labels) for name in names if not sole_term(model, name)]:
+    if shaped := [model.named(name) for name in names if not sole_term(model, name)]:
         notes.append(
             f"Because of a curve or an interaction, the effects of {listing(shaped, 40)} are averages over the data; a "
             "number is compared between its quartiles."
@@ -131,7 +149,7 @@ def side_by_side(models: Mapping[str, Model]) -> Cells:
     for title, model in models.items():
         found = model.estimates
         cells = (shown(model, *each) for each in zip(found.estimate, found.conf_low, found.conf_high, strict=True))
-        columns[title] = pd.Series(list(cells), model.layout.names)
+        columns[title] = pd.Series(list(cells), unique_names(list(map(model.named, model.layout.names))))
         wanted |= {*columns[title].index[model.in_question[model.layout.columns]]}
     frame = pd.concat(columns, axis=1, sort=False).fillna("")
     sizes = pd.DataFrame({title: _counts(model) for title, model in models.items()}).fillna("")

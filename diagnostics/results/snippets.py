@@ -37,6 +37,8 @@ def diagnose_call(model: Model, name: str, changes: Mapping[str, Any], shareable
     table = model.sample.table
     source = "data" if table.path is None else literal(PurePath(table.path).name if shareable else table.path)
     keywords = {**model.spec.changed(**changes).keywords(), **table.read_options}
+    # They change no number, and would be most of the code.
+    keywords.pop("labels", None)
     return "import diagnostics\n\n" + call(f"{name} = diagnostics.diagnose", [source], keywords)
 
 

@@ -44,8 +44,8 @@ class Text(Displayed, str):
     _blocks: Sequence[str | pd.DataFrame]
 
     @classmethod
-    def of(cls, blocks: Sequence[str | pd.DataFrame]) -> "Text":
-        text = cls(_as_text(blocks))
+    def of(cls, blocks: Sequence[str | pd.DataFrame], wrap: bool = True) -> "Text":
+        text = cls(_as_text(blocks) if wrap else " ".join(blocks))
         text._blocks = blocks
         return text
 

@@ -1,7 +1,7 @@
 """Markdown for Quarto. Every text that enters a document is escaped here; only `Markup` is taken as it is."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from urllib.parse import quote
 
 import pandas as pd
@@ -13,7 +13,7 @@ SHORTCODE_MARK = "b58fc729-690b"
 # Pandoc reads a backslash before any ASCII punctuation as that character. These are the ones that could mean more.
 _SPECIAL = re.compile(r"""[\\`*_{}\[\]<>#|$@~^&"'!]|^[-+:(=%]|(?<=:):|:(?=:)|-(?=-)|(?<=-)-|\.(?=\.)|(?<=\.)\.""")
 _LIST_START = re.compile(r"^(\w+)([.)])(?= |$)")
-_NUMBER = re.compile(r"[–∞]|[<>]? ?[−-]?[\d.,e∞−-]+%?( to .*| \(.*\))?|under .*%|over .*%|")
+_NUMBER = re.compile(r"[–∞]|[<>]? ?[−-]?[\d.,e∞−-]+%?( to .*| \(.*\))?|Reference|under .*%|over .*%|")
 
 
 class Markup(str):
@@ -37,6 +37,14 @@ def joined(*parts: object) -> Markup:
 
 def strong(text: object) -> Markup:
     return Markup(f"**{escape(text)}**")
+
+
+def heading(level: int, text: object, anchor: str | None = None) -> Markup:
+    return Markup(f"{'#' * level} {escape(text)}{f' {{#{anchor}}}' if anchor else ''}")
+
+
+def bullets(items: Iterable[object]) -> Markup:
+    return Markup("\n\n".join(f"- {escape(item)}" for item in items))
 
 
 def badge(status: str) -> Markup:

@@ -100,4 +100,6 @@ def printable(text: str) -> str:
     """Spells out control characters, which could otherwise break a line, move the cursor or reverse the text."""
     if text.isprintable():
         return text
-    return "".join(repr(c)[1:-1] if unicodedata.category(c) in ("Cc", "Cf", "Cs", "Zl", "Zp") else c for c in text)
+    hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
+    # XML does not allow the two that are no characters at all.
+    return "".join(repr(c)[1:-1] if unicodedata.category(c) in hidden or c in "\ufffe\uffff" else c for c in text)

@@ -124,7 +124,7 @@ def test_twenty_rows_of_a_billion_cost_what_twenty_rows_cost(role):
     tracemalloc.stop()
     assert peak < 5e6 and content[0]["data"]["cases"] == 10**9 * len(dose) and not alarms(result)
     close(result.coefficients["estimate"], [0.3, 1], 1e-3)
-    assert all(assets(compose(result)).values())
+    assert all(assets(compose(result), ["html"]).files.values())
 
 
 def test_a_mistyped_row_of_trials_is_named():

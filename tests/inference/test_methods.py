@@ -17,7 +17,7 @@ from diagnostics.output.report.sections import compose
 from diagnostics.prediction import learners
 from diagnostics.prediction.rows import Rows
 from diagnostics.results import comparison
-from tests.support import TERMS, close, reference, sound
+from tests.support import DATA, TERMS, close, reference, sound
 
 FRAME = reference("invented")
 
@@ -185,3 +185,9 @@ def test_an_interval_for_a_count_holds_its_mean_however_remote():
 def test_values_too_extreme_to_compute_with_are_named(name, size):
     with pytest.raises(DiagnosticsError, match=f"largest value of '{name}'"):
         diagnostics.diagnose(sound().assign(**{name: sound()[name] * size}), "y ~ a + b")
+
+
+def test_firths_p_values_agree_with_its_intervals_where_the_profile_has_several_hills():
+    frame = pd.read_csv(DATA / "breast_cancer.csv")
+    table = diagnostics.diagnose(frame, target="diagnosis", estimator="firth", checks=[]).coefficients
+    assert ((table["p_value"] < 0.05) == (table["conf_low"] * table["conf_high"] > 0)).all()

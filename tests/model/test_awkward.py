@@ -40,7 +40,7 @@ def honours_the_contract(result, frame=None, drawn=False):
     document = compose(result)
     json.dumps(document.content, allow_nan=False)
     if drawn:
-        assert all(assets(document).values())
+        assert all(assets(document, ["html"]).files.values())
         assert all(
             finding.plot(Figure().add_subplot()).has_data() or finding.status in ("skipped", "pass")
             for finding in result.checks.values()

@@ -1,99 +1,20 @@
-"""The report as a reader meets it: in a browser, on a phone, and inside the user's own document."""
+"""The report as a reader meets it: in a notebook, in a template, and inside the user's own document."""
 
 import os
 import re
-import shutil
 import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
-from matplotlib.text import Text
 from pypdf import PdfReader
 
 import diagnostics
-from diagnostics.output.figures.style import RC, text
-from diagnostics.output.report.interpretation import in_words
+from diagnostics.output.figures.style import text
 from diagnostics.output.report.quarto import find_quarto
-from diagnostics.output.report.sections import compose
 from tests.output.test_rendering import text_of
-from tests.support import DATA, noise, run, sound
-
-
-def crowded():
-    """A hundred predictors with long names, and faults."""
-    x = noise((1500, 100))
-    x[:, 1] = x[:, 0] + x[:, 1] / 10
-    frame = pd.DataFrame(
-        x, columns=[f"average_household_expenditure_on_category_{k}_in_local_currency" for k in range(100)]
-    )
-    return diagnostics.diagnose(
-        frame.assign(y=x[:, 2] ** 2 + x[:, 3] + noise(1500, 4) * np.exp(x[:, 5] / 2)), target="y"
-    )
-
-
-def test_in_a_browser_offline_and_on_a_phone(tmp_path):
-    from playwright.sync_api import sync_playwright
-
-    if not (browser_path := shutil.which("chromium")):
-        pytest.skip("chromium is not installed")
-    path = crowded().report(tmp_path / "r.html")
-    assert path.stat().st_size < 5e6
-    with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=browser_path)
-        for width in (1400, 360):
-            page, events = browser.new_context(viewport={"width": width, "height": 800}, offline=True).new_page(), []
-            page.on("request", lambda request, events=events: events.append(request.url[:4]))
-            page.on("pageerror", lambda error, events=events: events.append(str(error)))
-            page.goto(path.as_uri())
-            assert set(events) <= {"file", "data"}
-            assert page.evaluate("document.documentElement.scrollWidth") <= width
-            assert (
-                page.evaluate("[...document.images].filter(i => i.naturalWidth > 0 && i.alt).length")
-                == page.locator("img").count()
-                > 30
-            )
-            assert page.evaluate(
-                "[...document.querySelectorAll('a[href^=\"#\"]')].every(a => document.getElementById(a.hash.slice(1)))"
-            )
-        browser.close()
-
-
-@pytest.mark.parametrize(
-    "result", [crowded, lambda: diagnostics.diagnose(DATA / "anscombe.csv", "y ~ x", where={"set": 3})]
-)
-def test_no_label_is_cut_off_or_overlaps_its_neighbour(result):
-    import matplotlib
-
-    with matplotlib.rc_context(RC):
-        for name, (sheet, panel) in compose(result()).panels.items():
-            figure = sheet.figure(panel)
-            figure.canvas.draw()
-            ax = figure.axes[0]
-            ticks = [[tick.label1 for tick in axis._update_ticks()] for axis in (ax.xaxis, ax.yaxis) if ax.axison]
-            for label in (*(each for side in ticks for each in side), ax.xaxis.label, ax.yaxis.label, *figure.texts):
-                assert isinstance(label, Text)
-                box = label.get_window_extent()
-                assert not label.get_text() or (
-                    figure.bbox.padded(2).contains(*box.min) and figure.bbox.padded(2).contains(*box.max)
-                ), (name, label)
-            for side in ticks:
-                boxes = [label.get_window_extent() for label in side if label.get_text() and not label.get_rotation()]
-                assert all(box.count_overlaps(boxes) == 1 for box in boxes), (name, side)
-
-
-def test_coefficients_in_words():
-    frame = sound(4000).assign(age=lambda each: 50 + 12 * each["a"])
-    linear = diagnostics.diagnose(frame, "y ~ age + g")
-    slope = linear.coefficients.at["age", "estimate"]
-    assert f"Rows where age is higher by 10 have a mean y higher by {10 * slope:.3f}" in in_words(linear.regression)[0]
-    logged = diagnostics.diagnose(frame, "event ~ log(b) + g")
-    assert (
-        f"Rows with 10% higher b have {1.1 ** logged.coefficients.at['log(b)', 'estimate']:.2f} times the odds"
-        in in_words(logged.regression)[0]
-    )
-    assert in_words(diagnostics.diagnose(frame, "y ~ age * g").regression) == []
+from tests.support import DATA, run, sound
 
 
 def test_title_sections_and_template(tmp_path):

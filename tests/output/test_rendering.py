@@ -81,19 +81,19 @@ def test_users_text_stays_text_and_private_things_stay_out(tmp_path):
     assert {"prediction", "sensitivity", "methods", "checks"} <= json.loads(files[4].read_text()).keys()
 
 
-def test_the_report_opens_with_the_verdicts_worst_first(tmp_path):
+def test_the_report_opens_with_the_answer_and_the_verdicts_worst_first(tmp_path):
     result = diagnostics.diagnose(
         DATA / "breast_cancer.csv", "diagnosis ~ `mean radius` + `mean perimeter` + `mean area`"
     )
     pages = [page.extract_text() for page in PdfReader(result.report(tmp_path / "report.pdf")).pages]
     assert re.search(
-        r"cannot be trusted.*FAIL.*Multicollinearity.*PASS.*How well it predicts.*What to do next", pages[0], re.DOTALL
+        r"The answer.*Can it be trusted\? Not yet.*What to do next.*FAIL.*Multicollinearity.*PASS", pages[0], re.DOTALL
     )
     places = [
         " ".join(pages).index(f"\n{title}\n")
         if f"\n{title}\n" in " ".join(pages)
         else " ".join(pages).index(f" {title}\n")
-        for title in ("The data", "The model", "The checks", "Prediction", "Methods")
+        for title in ("The verdicts", "The data", "The checks", "Prediction", "Methods and results, for a paper")
     ]
     assert places == sorted(places)
     assert "random seed is 0" in " ".join(" ".join(pages).split()) and "p = 0.000" not in " ".join(pages)

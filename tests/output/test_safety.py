@@ -168,7 +168,7 @@ def test_predictions_hold_no_live_formula(study):
 
 def test_reports_from_threads_leave_the_process_as_it_was(study):
     def figures(k):
-        return rendering.assets(compose(diagnostics.diagnose("study.csv", target="y"), sections="overview"))
+        return rendering.assets(compose(diagnostics.diagnose("study.csv", target="y"), sections="overview"), ["html"])
 
     def state():
         return dict(matplotlib.rcParams), list(warnings.filters), [each["num_threads"] for each in threadpool_info()]

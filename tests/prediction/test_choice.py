@@ -180,7 +180,7 @@ def test_challengers(target, gained):
     assert len(table) == 8 + gained and table["difference"].notna().all()
     assert result.challenge.summary.startswith("Something is gained") == gained
     assert result.challenge.importance["random forest"].idxmin() == "g"
-    assert all(assets(compose(result, sections=["challengers"])).values())
+    assert all(assets(compose(result, sections=["challengers"]), ["html"]).files.values())
 
 
 def test_the_users_own_challenger_meets_the_same_folds():

@@ -155,7 +155,7 @@ def test_value_labels_variable_labels_and_user_missing_codes(tmp_path):
     result = diagnostics.diagnose(tmp_path / "survey.sav", "y ~ a + g + scale")
     assert list(result.coefficients.index) == ["Intercept", "a", "g[T.many]", "g[T.all]", "scale"]
     assert len(result.observations) == 225
-    assert "a (Age in decades)" in result.report(tmp_path / "survey.qmd", sections=["model"]).read_text()
+    assert "| Age in decades |" in result.report(tmp_path / "survey.qmd", sections=["model"]).read_text()
 
 
 def test_sheets(tmp_path):

@@ -129,7 +129,7 @@ def test_what_matters_for_prediction():
     found = statuses(diagnostics.diagnose(frame, FORMULA, purpose="predict", covariance="HC3"))
     assert found["multicollinearity"] == "note" and found["heteroskedasticity"] in ("warn", "fail")
     few = [diagnostics.diagnose(sound(150), "event ~ a + b", purpose=each) for each in ("predict", None, "explain")]
-    assert [each.checks["sample_size"].status for each in few] == ["warn", "note", "pass"]
+    assert [each.checks["sample_size"].status for each in few] == ["warn", "pass", "pass"]
 
 
 @pytest.mark.parametrize("focus", [None, "a"])
@@ -190,8 +190,8 @@ def test_the_focus_leads_and_confounders_are_not_findings():
             text.split()
         )
     document = compose(result)
-    assert "for drug" in document.sections["summary"][0] and "prediction" not in document.sections
-    assert "Rows where a" not in " ".join(document.sections["model"])
+    assert "where drug is" in document.sections["summary"][0] and "prediction" not in document.sections
+    assert "| a |" not in " ".join(document.sections["mended"])
     assert set(document.content["mended"]) >= {"formula", "coefficients", "steps", "alarms"}
     assert document.content["mended"]["formula"] == result.mend().formula
 

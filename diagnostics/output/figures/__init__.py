@@ -91,7 +91,7 @@ FIGURES = {
         "Variance inflation of the most inflated terms, leaving aside each term's own powers and interactions. "
         "Terms right of the dashed line cannot be told apart from the others.",
         lambda finding: len(finding.statistics["vif"]),
-        small={"most": 8, "width": 13},
+        small={"most": 8},
     ),
     "separation": _of_design(
         design.separation_plot,
@@ -134,7 +134,7 @@ FIGURES = {
             "One that reaches the dashed line probably gives the outcome away."
         ),
         lambda finding: min(len(finding.tables["single_predictors"]), 6),
-        small={"width": 13},
+        small={},
     ),
     "deviance": _of_design(
         design.deviance_plot,

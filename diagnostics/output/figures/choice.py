@@ -20,32 +20,32 @@ from diagnostics.text.wording import number, percent
 if TYPE_CHECKING:
     from diagnostics.prediction.challengers import Challenge
 
-MOST_EFFECTS = 6
 
-
-def effect_plot(model: Model, name: str, legend: bool, ax: Axes) -> None:
+def effect_plot(model: Model, name: str, ax: Axes) -> None:
     curve = effects.effect_curve(model, name)
     groups = list(curve.groupby("class", sort=False)) if "class" in curve else [("", curve)]
     continuous = curve.index.dtype.kind == "f"
     for k, ((label, part), (colour, marker, dash)) in enumerate(zip(groups, style.SERIES, strict=False)):
         if continuous:
             ax.fill_between(part.index, part["conf_low"], part["conf_high"], color=colour, alpha=0.15, linewidth=0)
-            ax.plot(part["estimate"], color=colour, linestyle=dash, label=" " + style.text(label, 14))
+            ax.plot(
+                part["estimate"],
+                color=colour,
+                linestyle=dash,
+                label=" " + style.text(label, 10, others=model.outcome.labels),
+            )
         else:
             places = np.arange(len(part)) + 0.5 * (k - (len(groups) - 1) / 2) / len(groups)
             style.with_bars(ax, places, part["estimate"], part["conf_low"], part["conf_high"], colour, marker)
-            ax.lines[-1].set_label(" " + style.text(label, 14))
+            ax.lines[-1].set_label(" " + style.text(label, 10, others=model.outcome.labels))
             style.name_levels(ax, list(part.index))
     if model.outcome.labels:
         style.percent_axis(ax, "y")
         ax.set_ylim(bottom=0)
-    if legend and len(groups) > 1:
-        ax.set_ylim(top=ax.get_ylim()[1] * (1 + 0.13 * min(len(groups), 4)))
-        ax.legend(loc="upper left", fontsize=6, labelspacing=0.15, borderaxespad=0.1, ncols=1 + (len(groups) > 4))
-    style.label_axes(ax, name, "Probability" if model.outcome.labels else model.outcome.name)
+    style.label_axes(ax, model.named(name), "Probability" if model.outcome.labels else model.named(model.outcome.name))
 
 
-def effect_plots(model: Model) -> Sheet | None:
+def effect_plots(model: Model, most: int) -> Sheet | None:
     strength = {
         name: max(
             (
@@ -58,17 +58,14 @@ def effect_plots(model: Model) -> Sheet | None:
         for name in effects.variables(model)
         if name in model.focus or not model.focus
     }
-    names = sorted(strength, key=lambda name: -strength[name])[
-        : MOST_EFFECTS if len(strength) >= MOST_EFFECTS else 3 + 2 * (len(strength) == 5)
-    ]
+    names = sorted(strength, key=lambda name: -strength[name])[: 3 if len(strength) == 4 else most]
+    height = 1.9 if len(model.outcome.labels) > 2 else 1.6
     which = f", for the {len(names)} with the clearest effects" if len(names) < len(strength) else ""
     caption = (
         f"What the model expects, averaged over the rows, when one predictor is set to each value{which}. "
         "Bands and bars are 95% intervals. A steep line is a strong association."
     )
-    return (
-        Sheet([partial(effect_plot, model, name, k == 0) for k, name in enumerate(names)], caption) if names else None
-    )
+    return Sheet([partial(effect_plot, model, name) for name in names], caption, panel_height=height) if names else None
 
 
 def _tuning_curve(tuning: Tuning, ax: Axes) -> None:
@@ -92,10 +89,9 @@ def _coefficient_paths(tuning: Tuning, ax: Axes) -> None:
     leading = paths.loc[tuning.penalty].abs().nlargest(4).index
     ax.plot(paths.index, paths.drop(columns=leading).to_numpy(), color=GREY, linewidth=0.5)
     for name, (colour, _, dash) in zip(leading, style.SERIES, strict=False):
-        ax.plot(paths[name], color=colour, linestyle=dash, label=" " + style.text(name, 16))
+        ax.plot(paths[name], color=colour, linestyle=dash, label=" " + style.text(model.named(name), 16))
     style.reference(ax, x=tuning.penalty)
     style.logarithmic(ax)
-    ax.legend(fontsize=6)
     style.label_axes(ax, "Penalty", "Coefficient per SD", "Coefficient paths")
 
 
@@ -109,7 +105,9 @@ def tuning_sheet(tuning: Tuning) -> Sheet:
 
 def _stability(selection: Selection, ax: Axes) -> None:
     table = selection.stability
-    style.ranked(ax, table["share_of_resamples"].to_dict(), list(table.index[table["chosen"]]), width=30)
+    style.ranked(
+        ax, table["share_of_resamples"].to_dict(), selection.regression.named, list(table.index[table["chosen"]])
+    )
     style.reference(ax, x=SETTLED)
     ax.set_xlim(0, 1.02)
     style.percent_axis(ax)
@@ -130,7 +128,7 @@ def _differences(table: pd.DataFrame, ax: Axes) -> None:
     ax.hlines(places, table["conf_low"], table["conf_high"], color=BLUE, linewidth=1)
     ax.plot(table["difference"], places, "o", color=BLUE)
     style.reference(ax, x=0)
-    style.name_rows(ax, list(table.index), 30)
+    style.name_rows(ax, list(table.index))
     style.label_axes(
         ax,
         f"Difference in {LOSS_NAMES[table.columns[0]]}",
@@ -146,7 +144,7 @@ def differences_sheet(table: pd.DataFrame, against: str) -> Sheet:
 
 
 def _importance(challenge: "Challenge", learner: str, ax: Axes) -> None:
-    style.ranked(ax, challenge.importance[learner].to_dict(), most=10, width=20)
+    style.ranked(ax, challenge.importance[learner].to_dict(), challenge.base.regression.named, most=10)
     style.reference(ax, x=0)
     style.label_axes(ax, "Rise in loss when shuffled", title=learner.removeprefix("the ").capitalize())
 
@@ -165,10 +163,17 @@ def _tree(challenge: "Challenge", ax: Axes) -> None:
         challenge.base.regression.outcome.labels,
     )
 
+    deepest, named = 2 if style.is_narrow(ax) else 3, challenge.base.regression.named
+
     def draw(node: int, left: float, right: float, depth: int) -> None:
-        x, value, splits = (left + right) / 2, nodes.value[node].ravel(), nodes.children_left[node] >= 0 and depth < 3
+        x, value, splits = (
+            (left + right) / 2,
+            nodes.value[node].ravel(),
+            nodes.children_left[node] >= 0 and depth < deepest,
+        )
         if splits:
-            words = f"{style.text(challenge.feature_names[nodes.feature[node]], 22)}\n≤ {number(nodes.threshold[node])}"
+            name = named(challenge.feature_names[nodes.feature[node]])
+            words = f"{style.text(name, 22)}\n≤ {number(nodes.threshold[node])}"
             for child, ends in ((nodes.children_left[node], (left, x)), (nodes.children_right[node], (x, right))):
                 ax.plot([x, sum(ends) / 2], [-depth, -depth - 1], color=GREY, linewidth=0.8, zorder=1)
                 draw(child, *ends, depth + 1)
@@ -184,10 +189,10 @@ def _tree(challenge: "Challenge", ax: Axes) -> None:
             "edgecolor": GREY,
             "linewidth": 0.6,
         }
-        ax.text(x, -depth, words, ha="center", va="center", fontsize=6.5, bbox=box)
+        ax.text(x, -depth, words, ha="center", va="center", fontsize=7, bbox=box)
 
     draw(0, 0, 1, 0)
-    ax.set(xlim=(0, 1), ylim=(-min(nodes.max_depth, 3) - 0.3, 0.35), xticks=[], yticks=[])
+    ax.set(xlim=(0, 1), ylim=(-min(nodes.max_depth, deepest) - 0.3, 0.35), xticks=[], yticks=[])
     ax.set_axis_off()
 
 

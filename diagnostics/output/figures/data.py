@@ -15,7 +15,7 @@ from diagnostics.output.figures.sheet import Draw, Sheet
 from diagnostics.output.figures.style import BLUE, INK, ORANGE, PALE
 from diagnostics.prediction.learners import IQR_FENCE
 from diagnostics.runtime.threads import mapped
-from diagnostics.text.wording import count, fixed
+from diagnostics.text.wording import count, fixed, listing
 
 MOST_HISTOGRAMS, MOST_CORRELATIONS, MOST_PAIRED = 12, 16, 3
 
@@ -49,11 +49,11 @@ def _outcome(model: Model) -> Axis:
     )
 
 
-def _distribution(axis: Axis, colour: str, ax: Axes) -> None:
+def _distribution(axis: Axis, title: str, colour: str, ax: Axes) -> None:
     if axis.levels is not None or axis.distinct <= 8:
         groups = axis.groups if not axis.is_continuous else Labels.of(axis.values)
         ax.bar(range(len(groups.levels)), np.bincount(groups.codes), color=colour)
-        style.name_levels(ax, groups.levels, room=22)
+        style.name_levels(ax, groups.levels)
     else:
         low, high = axis.quantiles([0, 1])
         whole = high - low < 60 and np.all(axis.values[:500] % 1 == 0)
@@ -61,12 +61,16 @@ def _distribution(axis: Axis, colour: str, ax: Axes) -> None:
         ax.stairs(*np.histogram(axis.values, edges), fill=True, color=colour)
     ax.set_yticks([])
     ax.spines["left"].set_visible(False)
-    ax.set_title(style.text(axis.name, 23), fontsize=7.5)
+    ax.set_title(title, fontsize=7.5)
 
 
 def distributions(model: Model) -> Sheet:
     axes = strongest(model, MOST_HISTOGRAMS - 1)
-    panels = [partial(_distribution, _outcome(model), ORANGE), *(partial(_distribution, axis, BLUE) for axis in axes)]
+    names = [model.named(axis.name) for axis in (_outcome(model), *axes)]
+    panels = [
+        partial(_distribution, axis, style.text(name, 22, 2, names), BLUE if k else ORANGE)
+        for k, (axis, name) in enumerate(zip((_outcome(model), *axes), names, strict=True))
+    ]
     outcome = "the balance of its classes" if model.outcome.labels else "its distribution"
     caption = f"The outcome, with {outcome}, and then each predictor. Look for long tails, spikes and rare levels."
     return Sheet(
@@ -77,7 +81,7 @@ def distributions(model: Model) -> Sheet:
     )
 
 
-def _boxes(axes: list[Axis], ax: Axes) -> None:
+def _boxes(model: Model, axes: list[Axis], ax: Axes) -> str:
     names = []
     for row, axis in enumerate(axes):
         z = (axis.values - axis.values.mean()) / axis.values.std()
@@ -88,10 +92,10 @@ def _boxes(axes: list[Axis], ax: Axes) -> None:
         ax.vlines(middle, row - 0.28, row + 0.28, color=INK, linewidth=1.2)
         far = z[outside][style.thinned(z[outside], most=200)]
         ax.plot(far, np.full(len(far), row), "o", color=ORANGE, markersize=2.2, alpha=0.6, markeredgewidth=0)
-        names.append(f"{style.text(axis.name, 28)} ({outside.sum():,})")
-    ax.set_yticks(range(len(axes)), names)
-    ax.set_ylim(len(axes) - 0.4, -0.6)
+        names.append(f"{model.named(axis.name)} ({outside.sum():,})")
+    style.name_rows(ax, names)
     style.label_axes(ax, "SDs from the mean")
+    return f"Box plots, with the number of remote values: {listing(names, 8)}."
 
 
 def box_plots(model: Model) -> Sheet | None:
@@ -101,32 +105,39 @@ def box_plots(model: Model) -> Sheet | None:
         "Box plots of the continuous predictors. Dots lie more than 1.5 interquartile ranges beyond a quartile and are "
         f"counted in brackets; such values matter only if the influence check names their rows.{which}"
     )
-    return Sheet([partial(_boxes, axes)], caption, 1, 0.6 + 0.17 * len(axes)) if axes else None
+    return Sheet([partial(_boxes, model, axes)], caption, 1, 0.6 + 0.17 * len(axes)) if axes else None
 
 
-def _heat_map(axes: list[Axis], ax: Axes) -> None:
+def _heat_map(model: Model, axes: list[Axis], ax: Axes) -> str:
     values = [axis.values for axis in axes]
     pearson, spearman = np.corrcoef(values), np.corrcoef(mapped(mid_ranks, values, sum(map(len, values))))
     both = np.where(np.eye(len(axes)), np.nan, np.tril(pearson) + np.triu(spearman))
     colours = LinearSegmentedColormap.from_list("signed", [ORANGE, "white", BLUE])
-    ax.imshow(both, cmap=colours, vmin=-1, vmax=1, aspect="auto")
+    edges = np.arange(len(axes) + 1) - 0.5
+    ax.pcolormesh(edges, edges, both, cmap=colours, vmin=-1, vmax=1)
+    has_room = style.size_of(ax)[0] / 2 / len(axes) > 0.2
     # Small correlations are left to the colour, so that the large ones stand out.
-    for row, column in zip(*np.nonzero(np.abs(both) >= (0.3 if len(axes) > 8 else 0)), strict=True):
+    for row, column in zip(*np.nonzero(has_room & (np.abs(both) >= (0.3 if len(axes) > 8 else 0))), strict=True):
         value = both[row, column]
         ax.text(
             column,
             row,
-            fixed(value),
+            fixed(value).replace("0.", "."),
             ha="center",
             va="center",
-            fontsize=5.5 if len(axes) > 10 else 7,
+            fontsize=7,
             color="white" if abs(value) > 0.65 else INK,
         )
-    names = [f"{axis.name}: {axis.levels[1]}" if axis.levels else axis.name for axis in axes]
-    ax.set_yticks(range(len(axes)), [f"{style.text(name, 28)}  {k + 1}" for k, name in enumerate(names)])
-    ax.set_xticks(range(len(axes)), [str(k + 1) for k in range(len(axes))])
+    names = [model.named(axis.name) + (f" ({axis.levels[1]})" if axis.levels else "") for axis in axes]
+    style.name_rows(ax, [f"{name}  {k + 1}" for k, name in enumerate(names)])
+    numbered = range(0, len(axes), 1 if has_room else 2)
+    ax.set_xticks(numbered, [str(k + 1) for k in numbered])
     ax.tick_params(length=0)
     ax.spines[:].set_visible(False)
+    row, column = np.unravel_index(np.nan_to_num(np.abs(np.tril(pearson, -1))).argmax(), pearson.shape)
+    return (
+        f"A map of correlations. The strongest is {fixed(pearson[row, column])}, of {names[row]} with {names[column]}."
+    )
 
 
 def correlations(model: Model) -> Sheet | None:
@@ -138,27 +149,27 @@ def correlations(model: Model) -> Sheet | None:
         "collinearity, and a gap between the two kinds of a curve or of "
         f"outliers.{_which(len(set(numeric) & leading), len(numeric))}"
     )
-    return Sheet([partial(_heat_map, axes)], caption, 1, 0.4 + 0.2 * len(axes)) if len(axes) > 2 else None
+    return Sheet([partial(_heat_map, model, axes)], caption, 1, 0.4 + 0.2 * len(axes)) if len(axes) > 2 else None
 
 
-def _pair(model: Model, first: Axis, second: Axis, legend: bool, ax: Axes) -> None:
+def _pair(model: Model, first: Axis, second: Axis, ax: Axes) -> None:
     labels = model.outcome.labels
+    names = model.sample.frame.index if first in model.design.axes else None
     if not labels:
-        style.cloud(ax, first.values, second.values, BLUE)
+        style.cloud(ax, first.values, second.values, names, BLUE)
     for k, (colour, marker, _) in enumerate(style.SERIES[: len(labels)]):
         rows = model.typical_cases[1] == k
-        style.cloud(ax, first.values[rows], second.values[rows], colour, marker, max(int(2000 * rows.mean()), 100))
-    if labels and legend:
-        names = [" " + style.text(label, 12) for label in labels][: len(ax.lines)]
-        ax.legend(ax.lines, names, loc="upper right", markerscale=1.8, handletextpad=0, frameon=True, edgecolor="none")
-    style.label_axes(ax, first.name, second.name)
+        x, y, most = first.values[rows], second.values[rows], max(int(style.MOST_POINTS * rows.mean()), 100)
+        name = " " + style.text(labels[k], 10, others=labels)
+        style.cloud(ax, x, y, None if names is None else names[rows], colour, marker, most, label=name)
+    style.label_axes(ax, model.named(first.name), model.named(second.name))
 
 
 def pair_plot(model: Model) -> Sheet | None:
     axes = strongest(model, MOST_PAIRED, fewest_values=10) or strongest(model, MOST_PAIRED, fewest_values=3)
     pairs = [(axis, _outcome(model)) for axis in axes if not model.outcome.labels]
     pairs += [(first, second) for k, first in enumerate(axes) for second in axes[k + 1 :]]
-    panels: list[Draw] = [partial(_pair, model, *pair, k == 0) for k, pair in enumerate(pairs)]
+    panels: list[Draw] = [partial(_pair, model, *pair) for pair in pairs]
     subject = f"The {count(len(axes), 'strongest continuous predictor').removeprefix('1 ')}"
     against = (
         "in pairs, by class"
@@ -168,7 +179,7 @@ def pair_plot(model: Model) -> Sheet | None:
     return Sheet(panels, f"{subject} {against}. Look for curves, clumps and stray points.") if panels else None
 
 
-def _missing_map(model: Model, ax: Axes) -> None:
+def _missing_map(model: Model, ax: Axes) -> str:
     masks = dict(sorted(model.sample.missing.items(), key=lambda item: -item[1].sum())[: style.MOST_BARS])
     total = len(model.sample.used)
     stretch = np.arange(total) * min(total, 500) // total
@@ -184,8 +195,9 @@ def _missing_map(model: Model, ax: Axes) -> None:
         extent=(0.5, total + 0.5, len(masks) - 0.5, -0.5),
     )
     ax.hlines(np.arange(len(masks) - 1) + 0.5, 0.5, total + 0.5, color="white", linewidth=1.5)
-    style.name_rows(ax, list(masks), 30)
+    style.name_rows(ax, list(map(model.named, masks)))
     style.label_axes(ax, "Position in the data")
+    return f"Missing values: {listing((f'{mask.sum():,} in {model.named(name)}' for name, mask in masks.items()), 8)}."
 
 
 def missing_map(model: Model) -> Sheet | None:

@@ -4,13 +4,17 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from diagnostics.checks import leakage, multicollinearity, sampling_weights
+from diagnostics.design.naming import Names
 from diagnostics.output.figures import style
-from diagnostics.output.figures.style import ORANGE
 from diagnostics.results.finding import CheckResult
 
 
-def vif_plot(finding: CheckResult, ax: Axes, most: int = style.MOST_BARS, width: int = 30) -> None:
-    style.ranked(ax, finding.tables["vif"]["graded_vif"].to_dict(), finding.terms, start=1, most=most, width=width)
+def _named(finding: CheckResult) -> Names:
+    return finding.examination.model.named
+
+
+def vif_plot(finding: CheckResult, ax: Axes, most: int = style.MOST_BARS) -> None:
+    style.ranked(ax, finding.tables["vif"]["graded_vif"].to_dict(), _named(finding), finding.terms, start=1, most=most)
     style.reference(ax, x=multicollinearity.WARN_VIF)
     ax.set_xlim(1, max(20, 1.5 * finding.statistics["max_graded_vif"]))
     style.logarithmic(ax)
@@ -26,9 +30,12 @@ def separation_plot(finding: CheckResult, ax: Axes) -> None:
     jitter = np.random.default_rng(0).uniform(-0.25, 0.25, (2, len(y)))
     if culprits and separation and (not separation.jointly or not separation.complete):
         axis = culprits[0]
-        x, name = axis.values[rows] if axis.is_continuous else axis.groups.codes[rows] + jitter[1], axis.name
+        x, name = (
+            axis.values[rows] if axis.is_continuous else axis.groups.codes[rows] + jitter[1],
+            model.named(axis.name),
+        )
         if not axis.is_continuous:
-            style.name_levels(ax, axis.groups.levels, room=60)
+            style.name_levels(ax, axis.groups.levels)
     else:
         # A diverged fit still points along a separating direction; only its scale is arbitrary.
         eta = model.ml_fit.eta.reshape(model.rows, -1).mean(axis=1)[rows]
@@ -42,17 +49,17 @@ def separation_plot(finding: CheckResult, ax: Axes) -> None:
         if separation and not separation.complete and len(model.outcome.labels) < 3
         else np.zeros(len(y), dtype=bool)
     )
-    style.cloud(ax, x[~certain], (y + jitter[0])[~certain], style.BLUE)
-    style.cloud(ax, x[certain], (y + jitter[0])[certain], ORANGE, "s")
+    for chosen, (colour, marker, _) in zip((~certain, certain), style.SERIES, strict=False):
+        style.cloud(ax, x[chosen], (y + jitter[0])[chosen], model.sample.frame.index[rows][chosen], colour, marker)
     style.name_rows(
-        ax, model.outcome.labels or (("zero", "between", "one") if ends[1] == 1 else ("zero", "above zero")), 16
+        ax, model.outcome.labels or (("zero", "between", "one") if ends[1] == 1 else ("zero", "above zero"))
     )
-    style.label_axes(ax, name)
+    style.label_axes(ax, name, model.named(model.outcome.name))
 
 
 def sample_size_plot(finding: CheckResult, ax: Axes) -> None:
     needed, have = finding.tables["riley_criteria"]["rows_needed"], finding.statistics["rows"]
-    style.ranked(ax, needed.to_dict(), list(needed.index[needed > have]), width=40)
+    style.ranked(ax, needed.to_dict(), str, list(needed.index[needed > have]))
     style.reference(ax, x=have)
     ax.set_xlim(0, 1.05 * max(have, needed.max()))
     style.label_axes(ax, "Rows needed")
@@ -74,7 +81,7 @@ def carriers_plot(finding: CheckResult, ax: Axes) -> None:
     doubted = [model.design.names[k] for k in columns] + [
         model.layout.names[k] for k in model.layout.of_columns(columns)
     ]
-    style.ranked(ax, carriers.nsmallest(style.MOST_BARS).to_dict(), doubted)
+    style.ranked(ax, carriers.nsmallest(style.MOST_BARS).to_dict(), model.named, doubted)
     ax.invert_yaxis()
     ax.set_xlim(left=0)
     style.label_axes(ax, "Units that carry the estimate")
@@ -85,16 +92,16 @@ def missing_plot(finding: CheckResult, ax: Axes) -> None:
     if not by_column:
         return style.message(ax, "No value is known to be missing.")
     total = finding.statistics["rows_lost"] / finding.statistics["share_lost"]
-    style.ranked(ax, {name: rows / total for name, rows in by_column.items()}, finding.terms[:1], width=30)
+    style.ranked(ax, {name: rows / total for name, rows in by_column.items()}, _named(finding), finding.terms[:1])
     ax.set_xlim(left=0)
     style.percent_axis(ax)
     return style.label_axes(ax, "Rows that lack it")
 
 
-def leakage_plot(finding: CheckResult, ax: Axes, width: int = 30) -> None:
+def leakage_plot(finding: CheckResult, ax: Axes) -> None:
     classes = bool(finding.examination.model.outcome.labels)
     style.ranked(
-        ax, finding.tables["single_predictors"]["share_explained"].to_dict(), finding.terms, most=6, width=width
+        ax, finding.tables["single_predictors"]["share_explained"].to_dict(), _named(finding), finding.terms, most=6
     )
     style.reference(ax, x=leakage.WARN_STRENGTH_CLASSES if classes else leakage.WARN_STRENGTH_NUMBERS)
     ax.set_xlim(0, 1.02)
@@ -107,6 +114,6 @@ def deviance_plot(finding: CheckResult, ax: Axes) -> None:
     # Without a likelihood, the test's chi-squared less twice its degrees of freedom stands for the rise in AIC.
     chi2 = table["statistic"] * (table["df"] if np.isfinite(finding.statistics["df_residual"]) else 1)
     rise = table["aic"] - finding.statistics["aic"] if has_aic else chi2 - 2 * table["df"]
-    style.ranked(ax, rise.to_dict(), list(rise.index[rise < 0]), width=30)
+    style.ranked(ax, rise.to_dict(), _named(finding), list(rise.index[rise < 0]))
     style.reference(ax, x=0)
     style.label_axes(ax, "Rise in AIC without the term" if has_aic else "Rise in quasi-AIC without it")

@@ -12,6 +12,7 @@ from diagnostics.output.figures import residuals, style
 from diagnostics.output.figures.sheet import Draw, Sheet
 from diagnostics.output.figures.style import BLUE, INK, ORANGE
 from diagnostics.results.finding import CheckResult
+from diagnostics.text.wording import listing
 
 MOST_PANELS = 6
 
@@ -19,16 +20,17 @@ MOST_PANELS = 6
 def rootogram(case: Case, ax: Axes) -> None:
     table = frequencies(case)
     observed, expected = np.sqrt(table["observed"]), np.sqrt(table["expected"])
-    ax.bar(table.index, observed, 0.8 * table.index[1], bottom=expected - observed, color=style.SKY)
+    ax.bar(table.index, observed, 0.8 * table.index[1], bottom=expected - observed, color=style.SKY)[0].set_color(BLUE)
     ax.plot(table.index, expected, "o-", color=ORANGE, markersize=2.5)
     style.reference(ax, y=0, dash="-")
-    style.label_axes(ax, case.model.outcome.name, "√rows")
+    style.label_axes(ax, case.model.named(case.model.outcome.name), "√rows")
 
 
 def zero_sheets(case: Case, roomy: bool) -> list[Sheet]:
+    allowing = f", adjusted for {listing(case.allowances())}" if case.allowances() else ""
     caption = (
-        "A hanging rootogram. Bars of the observed counts hang from the model's curve and should end near zero; "
-        "a bar that reaches below it is a count that occurs more often than the model expects."
+        f"A hanging rootogram. Bars of the observed counts hang from what the model expects{allowing}. The verdict is "
+        "about the first bar, the zeros: it reaches below the line if there are more of them than expected."
     )
     return [Sheet([partial(rootogram, case)], caption)]
 
@@ -47,8 +49,8 @@ def mean_variance(case: Case, ax: Axes) -> None:
 
 def dispersion_sheets(case: Case, roomy: bool) -> list[Sheet]:
     caption = (
-        "The variance of the counts in groups of rows, which should follow the model's dashed line (left), and the "
-        "randomised quantile residuals, which should stay within the band (right)."
+        "The variance of the counts in groups of rows, which should follow the model's dashed line (first panel), "
+        "and the randomised quantile residuals, which should stay within the band (second panel)."
     )
     return [Sheet([partial(mean_variance, case), partial(residuals.randomised_plot, case.model)], caption)]
 
@@ -62,7 +64,7 @@ def _slopes(finding: CheckResult, name: str, ax: Axes) -> None:
     if name in model.layout.names:
         style.reference(ax, y=model.estimates.estimate[model.layout.names.index(name)])
     style.name_levels(ax, [str(k + 1) for k in range(len(slopes))])
-    style.label_axes(ax, "Boundary, lowest first", "Slope", name)
+    style.label_axes(ax, "Boundary, lowest first", "Slope", model.named(name))
 
 
 def slope_panels(finding: CheckResult) -> list[Draw]:

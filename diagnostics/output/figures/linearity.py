@@ -13,6 +13,7 @@ from diagnostics.families.base import Assumption
 from diagnostics.output.figures import style
 from diagnostics.output.figures.sheet import Draw, Sheet
 from diagnostics.output.figures.style import BLUE, INK, ORANGE
+from diagnostics.text.wording import listing
 
 MOST_PANELS = 6
 
@@ -27,46 +28,46 @@ def _shows_rows(case: Case) -> bool:
 
 
 def partial_residuals(case: Case, candidate: Candidate, axis: Axis, ax: Axes) -> None:
-    fit, x = case.fit, axis.values
-    component = fit.x[:, axis.columns] @ np.nan_to_num(fit.coefficients[axis.columns])
-    component -= component.mean()
+    """Mallows' (1986) augmented kind, which show the curve that the spline test finds given the other predictors."""
+    fit, x, columns = case.fit, axis.values, candidate.columns()
     weights = np.ones(len(x)) if fit.row_information is None else fit.row_information
-    working = fit.residuals / np.sqrt(np.maximum(weights, 1e-300))
-    if _shows_rows(case):
-        style.cloud(ax, x, component + working)
-    else:
-        codes = style.quantile_bins(x, _bins(case))
-        means = style.bin_means(codes, component + working, weights)
-        margin = 2 * np.sqrt(fit.scale * fit.weights.inefficiency / np.maximum(np.bincount(codes, weights), 1e-300))
-        seen = margin < 10
-        style.with_bars(
-            ax, style.bin_means(codes, x, weights)[seen], means[seen], (means - margin)[seen], (means + margin)[seen]
-        )
-    shown = style.thinned(x, most=400)
-    if not _shows_rows(case):
-        low, high = axis.quantiles([0.025, 0.975])
-        shown = shown[(x[shown] >= low) & (x[shown] <= high)]
-    shown = shown[np.argsort(x[shown])]
-    # The curve is the one that the spline test measures: the residuals on the spline, given the other predictors.
-    columns = candidate.columns()
+    own = fit.x[:, axis.columns] - np.average(fit.x[:, axis.columns], 0, weights)
     directions = columns @ fit.added(columns)[1]
-    bend = directions @ (fit.residualise(directions).T @ fit.residuals)
-    own = fit.x[:, axis.columns]
-    bend -= (own - own.mean(axis=0)) @ np.nan_to_num(
-        fit.spread_out(fit.root @ (fit.q.T @ fit.whiten(bend)))[axis.columns]
-    )
-    bend -= np.average(bend, weights=weights)
+    apart = fit.residualise(directions)
+    sizes = apart.T @ fit.residuals
+    # Only what is no straight line is added, so that the curve stays beside the line that was fitted.
+    bend = directions @ sizes - np.average(directions @ sizes, weights=weights)
+    bend -= own @ np.linalg.lstsq(own.T @ (weights[:, None] * own), own.T @ (weights * bend))[0]
+    component = own @ np.nan_to_num(fit.coefficients[axis.columns])
+    points = component + bend + (fit.residuals - apart @ sizes) / np.sqrt(np.maximum(weights, 1e-300))
+    shown = style.thinned(x, most=200)
+    if _shows_rows(case):
+        style.cloud(ax, x, points, case.model.sample.frame.index)
+    else:
+        # Groups of equal information, since rows whose outcome is all but certain say nothing of the curve.
+        codes = style.quantile_bins(x, _bins(case), weights)
+        places, means = (style.bin_means(codes, each, weights) for each in (x, points))
+        margin = 2 * np.sqrt(fit.scale * fit.weights.inefficiency / np.maximum(np.bincount(codes, weights), 1e-300))
+        if (seen := margin < 10).any():
+            style.with_bars(ax, places[seen], means[seen], (means - margin)[seen], (means + margin)[seen])
+            reach = np.ptp(places[seen]) / 20
+            shown = shown[(x[shown] >= places[seen].min() - reach) & (x[shown] <= places[seen].max() + reach)]
+    shown = shown[np.argsort(x[shown])]
     ax.plot(x[shown], component[shown], "--", color=INK, linewidth=1)
     ax.plot(x[shown], (component + bend)[shown], color=ORANGE)
-    style.label_axes(ax, axis.name, "Partial residual" if _shows_rows(case) else f"Partial {fit.family.link.name}")
+    up = "Partial residual" if _shows_rows(case) else f"Partial {fit.family.link.name}"
+    style.label_axes(ax, case.model.named(axis.name), up)
+
+
+def _pair_in(case: Case, candidate: Candidate) -> list[Axis]:
+    """The two axes of an interaction, if it is one that can be drawn."""
+    axes = [axis for term in candidate.terms for axis in case.model.design.axes if term in axis.terms]
+    return axes if len(axes) == 2 and not candidate.axis else []
 
 
 def interaction(case: Case, candidate: Candidate, ax: Axes) -> None:
-    fit = case.fit
-    axes = [axis for term in candidate.terms for axis in case.model.design.axes if term in axis.terms]
-    if len(axes) != 2:
-        return residuals_against_fitted(case, ax)
-    along, by = sorted(axes, key=lambda axis: (axis.levels is not None, -axis.distinct))
+    fit, named = case.fit, case.model.named
+    along, by = sorted(_pair_in(case, candidate), key=lambda axis: (axis.levels is not None, -axis.distinct))
     codes = style.quantile_bins(along.values, 5) if along.is_continuous else along.groups.codes
     places = style.bin_means(codes, along.values) if along.is_continuous else np.arange(codes.max() + 1)
     groups = style.quantile_bins(by.values, 2) if by.is_continuous else by.groups.codes
@@ -79,21 +80,19 @@ def interaction(case: Case, candidate: Candidate, ax: Axes) -> None:
             color=colour,
             marker=marker,
             linestyle=dash,
-            label=f"{style.text(by.name, 12)}: {style.text(names[k], 10)}",
+            label=" " + style.text(names[k], 10, others=names),
         )
     style.reference(ax, y=0)
     if not along.is_continuous:
         style.name_levels(ax, along.groups.levels)
-    ax.margins(y=0.25)
-    ax.legend(handles=ax.lines[:-1], fontsize=6)
-    return style.label_axes(ax, along.name, "Mean residual")
+    style.label_axes(ax, named(along.name), "Mean residual", f"By {named(by.name)}")
 
 
 def residuals_against_fitted(case: Case, ax: Axes) -> None:
     fit = case.fit
     residuals, codes = fit.y - fit.mean, style.quantile_bins(fit.mean, _bins(case))
     if not case.model.outcome.has_event or case.model.outcome.is_share:
-        style.cloud(ax, fit.mean, residuals)
+        style.cloud(ax, fit.mean, residuals, case.model.sample.frame.index)
     ax.plot(style.bin_means(codes, fit.mean), style.bin_means(codes, residuals, fit.weights.mass), "o-", color=ORANGE)
     style.reference(ax, y=0)
     style.label_axes(ax, "Fitted value", "Residual")
@@ -113,7 +112,7 @@ def empirical_logit(case: Case, axis: Axis, ax: Axes) -> None:
         ax.plot(
             places, np.polynomial.Polynomial.fit(places, logit, 1, w=1 / margin)(places), "--", color=INK, linewidth=1
         )
-    style.label_axes(ax, axis.name, "Empirical logit")
+    style.label_axes(ax, case.model.named(axis.name), "Empirical logit")
 
 
 def _worst_first(case: Case) -> list[Candidate]:
@@ -126,29 +125,44 @@ def _worst_first(case: Case) -> list[Candidate]:
     return list(first.values())
 
 
-def panels(case: Case) -> list[Draw]:
-    def draw(candidate: Candidate) -> Draw:
-        if candidate.axis:
-            return partial(partial_residuals, case, candidate, candidate.axis)
-        return partial(interaction, case, candidate) if candidate.terms else partial(residuals_against_fitted, case)
+def _shown(case: Case) -> list[tuple[Draw, str, str]]:
+    """Each panel, with its kind and what it is of."""
+    found: dict[tuple[str, str], Draw] = {}
+    for each in _worst_first(case):
+        if each.axis:
+            found["curve", case.model.named(each.axis.name)] = partial(partial_residuals, case, each, each.axis)
+        elif pair := _pair_in(case, each):
+            found["pair", " with ".join(case.model.named(axis.name) for axis in pair)] = partial(
+                interaction, case, each
+            )
+        else:
+            found["fitted", ""] = partial(residuals_against_fitted, case)
+    found = found or {("fitted", ""): partial(residuals_against_fitted, case)}
+    return [(draw, *key) for key, draw in found.items()]
 
-    return [draw(candidate) for candidate in _worst_first(case)] or [partial(residuals_against_fitted, case)]
+
+def panels(case: Case) -> list[Draw]:
+    return [draw for draw, _, _ in _shown(case)]
 
 
 def sheets(case: Case, roomy: bool) -> list[Sheet]:
-    most, candidates = MOST_PANELS if roomy else MOST_PANELS // 2, _worst_first(case)
-    chosen = f", for the {most} that bend most" if len(candidates) > most else ""
+    most = MOST_PANELS if roomy and len(case.mean.bends.found) > MOST_PANELS // 2 else MOST_PANELS // 2
+    every = _shown(case)
+    curves, pairs, fitted = (
+        [name for _, of, name in every[:most] if of == kind] for kind in ("curve", "pair", "fitted")
+    )
     points = "" if _shows_rows(case) else " Points are means of groups of rows, with two standard errors."
-    crossing = any(len(each.terms) == 2 and not each.axis for each in candidates[:most])
-    found = [
-        Sheet(
-            panels(case)[:most],
-            f"Each predictor's effect with the others allowed for{chosen}. The solid spline should follow the dashed "
-            f"line that the model fits.{points}{' Lines for two groups that cross show an interaction.' * crossing}",
-        )
+    parts = [
+        f"The effect of {listing(curves)}, with the other predictors allowed for: the solid curve should follow the "
+        f"dashed line that the model fits.{points}" * bool(curves),
+        f"Mean residuals for {listing(pairs)}: lines that cross show an interaction." * bool(pairs),
+        "Residuals against the fitted values: their joined means should stay near zero." * bool(fitted),
+        f"These are the {most} that depart most, of {len(every)}." * (len(every) > most),
     ]
-    axes = [candidate.axis for candidate in candidates if candidate.axis][: MOST_PANELS // 2]
-    if case.model.outcome.has_event and axes:
+    found = [Sheet([draw for draw, _, _ in every[:most]], " ".join(filter(None, parts)))]
+    axes = [candidate.axis for candidate in _worst_first(case) if candidate.axis][: MOST_PANELS // 2]
+    # They ignore the other predictors, so they are no evidence for an alarm.
+    if case.model.outcome.has_event and axes and not roomy:
         caption = (
             "Empirical logits: the observed log-odds in groups of rows, not adjusted for the other predictors. "
             "The points should lie along the dashed line."

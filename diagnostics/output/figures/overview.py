@@ -8,12 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from diagnostics.errors import DiagnosticsError
+from diagnostics.model.core import Model
+from diagnostics.model.tables import curve_columns
 from diagnostics.output.figures import FIGURES, has_figure, style
 from diagnostics.output.figures.sheet import Heading, Sheet
 from diagnostics.remedies.sensitivity import AS_FITTED
+from diagnostics.results.actions import readable_label
 from diagnostics.results.analysis import Analysis
+from diagnostics.text.wording import listing
 
-MOST_PANELS, MOST_FOREST_LINES = 6, 48
+MOST_PANELS, MOST_FOREST_LINES = 6, 30
 
 
 def glance(result: Analysis) -> Sheet | None:
@@ -23,7 +27,7 @@ def glance(result: Analysis) -> Sheet | None:
     findings = [finding for finding in findings if finding in chosen]
     panels = [drawn[finding.id](finding) for finding in findings]
     headings = [Heading(f"{each.title}: {each.status}", FIGURES[each.id].look_for, each.is_alarm) for each in findings]
-    caption = "The main diagnostic plots, each with its verdict and what to look for. The sections below explain them."
+    caption = "The main diagnostic plots, each with its verdict and what to look for."
     return Sheet(panels, caption, 2 if len(panels) == 4 else 3, 1.95, headings) if panels else None
 
 
@@ -45,35 +49,44 @@ def together(result: Analysis) -> Figure:
 
 
 def forest(result: Analysis) -> Sheet | None:
-    model, table = result.regression, result.sensitivity
-    table = table[(table["comparable"] == "fully") & table["estimate"].notna()]
+    model, every = result.regression, result.sensitivity
     slopes = zip(model.layout.names, model.layout.columns, strict=True)
     # A continuous predictor's coefficient is shown per SD and an indicator's as it is, so that they share an axis.
+    curved = curve_columns(model)
     spans = {
         name: _span(model.design.x[:, column])
         for name, column in slopes
-        if model.in_question[column] and (column or not model.design.intercept)
+        if model.in_question[column] and (column or not model.design.intercept) and column not in curved
     }
-    table = table[table.index.isin(list(spans))]
-    fits = list(dict.fromkeys([AS_FITTED, *table["remedy"]]))[: len(style.SERIES)]
+    every = every[every.index.isin(list(spans))]
+    table = every[(every["comparable"] == "fully") & every["estimate"].notna()]
     if table.empty:
         return None
+    fits = list(dict.fromkeys(table["remedy"].sort_values(key=lambda name: name != AS_FITTED, kind="stable")))
+    fits = fits[: len(style.SERIES)]
     # A change of sign or significance ranks before one of size, and that before none.
-    calm = 2 - 1 * table["changed"] - 1 * (table["changed"] & (table["change"] != "size"))
-    urgency = table.assign(calm=calm).groupby(level=0, sort=False).agg({"calm": "min", "p_value": "min"})
-    most = max(min(MOST_FOREST_LINES // len(fits), 24), 6)
+    calm = 2 - 1 * every["changed"] - 1 * (every["changed"] & (every["change"] != "size"))
+    urgency = every.assign(calm=calm).groupby(level=0, sort=False).agg({"calm": "min", "p_value": "min"})
+    urgency = urgency[urgency.index.isin(table.index)]
+    most = max(min(MOST_FOREST_LINES // len(fits), 18), 6)
     kept = urgency.sort_values(["calm", "p_value"], kind="stable").index[:most]
     names = [name for name in urgency.index if name in kept]
+    titles = {fit: readable_label(fit, model, result.remedied[fit]) if fit in result.remedied else fit for fit in fits}
     which = f" Shown are the {most} that change or are most significant." if len(urgency) > most else ""
+    elsewhere = [
+        model.named(name) for name in names if not table.loc[[name], "changed"].any() and urgency.at[name, "calm"] < 2
+    ]
+    which += f" What changes {listing(elsewhere)} is a remedy on another scale, which cannot be drawn here." * bool(
+        elsewhere
+    )
+    how = "as fitted" + " and under each remedy that keeps its meaning" * (len(fits) > 1)
     caption = (
-        "Each coefficient with its 95% "
-        f"interval{' as fitted and under each remedy that keeps its meaning' * (len(fits) > 1)}, "
+        f"{'Each coefficient' if len(urgency) == len(spans) else 'The finite coefficients'} {how}, with 95% intervals; "
         "per standard deviation of a continuous predictor. An interval that crosses the dashed line is not significant"
         f"{'; a conclusion is safe when its marks agree' * (len(fits) > 1)}.{which}"
     )
-    height = 0.55 + len(names) * max(0.15, 0.085 * len(fits) + 0.05) + 0.17 * ((len(fits) + 1) // 2) * (len(fits) > 1)
-    unit = model.family.unit_of(model.outcome.name)
-    return Sheet([partial(_draw_forest, table, names, fits, spans, unit)], caption, 1, max(height, 1.1))
+    height = 0.55 + len(names) * max(0.15, 0.075 * len(fits) + 0.05) + 0.13 * len(fits) * (len(fits) > 1)
+    return Sheet([partial(_draw_forest, model, table, names, titles, spans)], caption, 1, max(height, 1.1))
 
 
 def _span(column: np.ndarray) -> float:
@@ -81,18 +94,17 @@ def _span(column: np.ndarray) -> float:
 
 
 def _draw_forest(
-    table: pd.DataFrame, names: list[str], fits: list[str], spans: dict[str, float], unit: str, ax: Axes
+    model: Model, table: pd.DataFrame, names: list[str], fits: dict[str, str], spans: dict[str, float], ax: Axes
 ) -> None:
     for row in range(0, len(names), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="#f3f5f8", linewidth=0)
-    scale, handles = np.array([spans[name] for name in names]), []
+    scale, room = np.array([spans[name] for name in names]), int(style.LETTERS_PER_INCH * (style.size_of(ax)[0] - 0.3))
     for k, (remedy, (colour, marker, _)) in enumerate(zip(fits, style.SERIES, strict=False)):
         part = table[table["remedy"] == remedy].reindex(names)
         places = np.arange(len(names)) + 0.75 * (k - (len(fits) - 1) / 2) / len(fits)
         ax.hlines(places, part["conf_low"] * scale, part["conf_high"] * scale, color=colour, linewidth=1)
-        handles += ax.plot(part["estimate"] * scale, places, marker, color=colour)
+        title = " " + style.text(fits[remedy], room, others=list(fits.values()))
+        ax.plot(part["estimate"] * scale, places, marker, color=colour, label=title)
     style.reference(ax, x=0)
-    style.name_rows(ax, names, 32)
-    style.label_axes(ax, f"Difference in {unit}")
-    if len(fits) > 1:
-        ax.figure.legend(handles, [" " + style.text(fit, 48) for fit in fits], loc="upper center", ncols=2)
+    style.name_rows(ax, list(map(model.named, names)))
+    style.label_axes(ax, f"Difference in {model.family.unit_of(model.named(model.outcome.name))}")

@@ -49,8 +49,6 @@ def risks_by_outcome(prediction: Prediction, ax: Axes) -> None:
         ax.stairs(
             counts / counts.sum(), edges, color=colour, linestyle=dash, linewidth=1.2, label=("non-events", "events")[k]
         )
-    ax.margins(y=0.25)
-    ax.legend(loc="upper center", ncols=2, columnspacing=0.8, handlelength=1.4, borderaxespad=0)
     style.label_axes(ax, "Predicted risk", "Share of the class", "Risk by outcome")
 
 
@@ -59,8 +57,7 @@ def decision_curve(prediction: Prediction, ax: Axes) -> None:
     ax.plot(curve["model"], color=BLUE, label="the model")
     ax.plot(curve["treat_all"], "--", color=ORANGE, label="act on all")
     style.reference(ax, y=0, colour=GREY, dash="-")
-    ax.set_ylim(-0.15 * top, 1.3 * top)
-    ax.legend(loc="upper right", borderaxespad=0)
+    ax.set_ylim(-0.15 * top, 1.1 * top)
     style.label_axes(ax, "Threshold", "Net benefit", "Decision curve")
 
 
@@ -69,17 +66,16 @@ def learning_curve(prediction: Prediction, ax: Axes) -> None:
     if len(curve) < 2:
         return style.message(ax, "Too few rows for a learning curve.")
     for name, (colour, marker, dash) in zip(("test", "training"), style.SERIES, strict=False):
-        ax.plot(curve[name], color=colour, marker=marker, linestyle=dash, label=f"{name} rows")
+        ax.plot(curve[name], color=colour, marker=marker, linestyle=dash, label=name)
     style.logarithmic(ax)
-    ax.margins(y=0.15)
-    ax.legend()
     return style.label_axes(ax, "Training rows", heading(prediction.main_metric), "Learning curve")
 
 
 def observed_against_predicted(prediction: Prediction, ax: Axes) -> None:
-    style.cloud(ax, prediction.tested.predicted, prediction.tested.y, BLUE)
+    tested = prediction.tested
+    style.cloud(ax, tested.predicted, tested.y, prediction.rows.frame.index[tested.positions], BLUE)
     style.diagonal(ax)
-    style.label_axes(ax, "Predicted", "Observed", "Observed against predicted")
+    style.label_axes(ax, "Predicted", "Observed", prediction.regression.named(prediction.regression.outcome.name))
 
 
 def _each_class(prediction: Prediction) -> Iterator[tuple[Array, Array, dict[str, Any]]]:
@@ -92,7 +88,7 @@ def _each_class(prediction: Prediction) -> Iterator[tuple[Array, Array, dict[str
             yield (
                 1.0 * (tested.y == k),
                 chances[:, k],
-                {"color": colour, "linestyle": dash, "label": " " + style.text(label, 14)},
+                {"color": colour, "linestyle": dash, "label": " " + style.text(label, 10, others=labels)},
             )
 
 
@@ -100,8 +96,6 @@ def roc_by_class(prediction: Prediction, ax: Axes) -> None:
     for y, risk, look in _each_class(prediction):
         curve = curves.roc(y, risk, prediction.tested.mass)
         ax.plot(curve["false_positive_rate"], curve["true_positive_rate"], **look)
-    if ax.lines:
-        ax.legend(loc="lower right", fontsize=6, labelspacing=0.15, borderaxespad=0)
     style.diagonal(ax)
     style.label_axes(ax, "1 − specificity", "Sensitivity", "ROC curves")
 
@@ -133,4 +127,6 @@ def performance(prediction: Prediction) -> Sheet:
     else:
         plots = [observed_against_predicted, *learning]
         caption = "Performance on test rows. The points should scatter evenly about the dashed line."
-    return Sheet([partial(plot, prediction) for plot in plots], caption + more, panel_height=2.0)
+    return Sheet(
+        [partial(plot, prediction) for plot in plots], caption + more, panel_height=1.75 if len(plots) > 3 else 2.0
+    )

@@ -1,8 +1,10 @@
 """Figures of the residuals: their shape, spread, dependence, influence and calibration."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from scipy import special
 
@@ -10,7 +12,7 @@ from diagnostics.checks import goodness_of_fit
 from diagnostics.checks.case import Case
 from diagnostics.checks.correlation import Series
 from diagnostics.checks.grading import ALARM_P
-from diagnostics.checks.influence import largest_moves, named_group
+from diagnostics.checks.influence import largest_moves, named_group, rows_at_fault
 from diagnostics.checks.normality import raw_shape
 from diagnostics.checks.outliers import HARMFUL_SHIFT
 from diagnostics.data.weights import at, times
@@ -25,19 +27,22 @@ from diagnostics.output.figures import style
 from diagnostics.output.figures.sheet import Draw, Sheet
 from diagnostics.output.figures.style import BLUE, GREY, INK, ORANGE, PALE
 from diagnostics.results.finding import CheckResult
+from diagnostics.text.wording import listing, rows_named
 
 
 def quantile_plot(case: Case, ax: Axes) -> None:
-    _normal_quantiles(raw_shape(case.fit).z, "Standardised residual", ax)
+    shape = raw_shape(case.fit)
+    rows = case.model.sample.frame.index[case.fit.active]
+    _normal_quantiles(shape.z, shape.values, rows, "Standardised residual", ax)
 
 
 def randomised_plot(model: Model, ax: Axes) -> None:
-    _normal_quantiles(
-        Ordered.of(np.asarray(quantile_residuals(model)), model.weights.multiplicity), "Quantile residual", ax
-    )
+    values = np.asarray(quantile_residuals(model))
+    z = Ordered.of(values, model.weights.multiplicity)
+    _normal_quantiles(z, values, model.sample.frame.index, "Quantile residual", ax)
 
 
-def _normal_quantiles(z: Ordered, name: str, ax: Axes) -> None:
+def _normal_quantiles(z: Ordered, unsorted: Array, rows: pd.Index, name: str, ax: Axes) -> None:
     n = len(z)
     tail = np.geomspace(1, max(n // 2, 1), 300).round().astype(int)
     ranks = np.unique(
@@ -47,7 +52,9 @@ def _normal_quantiles(z: Ordered, name: str, ax: Axes) -> None:
     low, high = (special.ndtri(special.betaincinv(ranks, n + 1 - ranks, p)) for p in (ALARM_P / 2, 1 - ALARM_P / 2))
     ax.fill_between(expected, low, high, color=PALE, linewidth=0)
     ax.plot(expected, expected, "--", color=INK, linewidth=0.8)
-    ax.plot(expected, z[ranks - 1], "o", color=BLUE, markersize=3.5 if n < 60 else 2, markeredgewidth=0)
+    places = ranks - 1 if z.counts is None else np.searchsorted(z.values, z[ranks - 1])
+    named = rows[np.argsort(unsorted)[places]] if len(z.values) == len(rows) else None
+    style.cloud(ax, expected, z[ranks - 1], named, BLUE, alpha=1, markersize=3.5 if n < 60 else 2)
     style.label_axes(ax, "Normal quantile", name)
 
 
@@ -86,83 +93,98 @@ def scale_location(case: Case, axis: Axis | None, ax: Axes) -> None:
     fit, counts = case.fit, at(case.fit.weights.multiplicity, case.fit.free)
     size = np.sqrt(np.abs(fit.adjusted_residuals) / np.sqrt(fit.scale))[fit.free]
     x, codes, places = grouped_along(fit, axis, ax)
-    style.cloud(ax, x, size)
+    style.cloud(ax, x, size, case.model.sample.frame.index[fit.free])
     style.reference(ax, y=float(np.average(size, weights=counts)))
     ax.plot(
         places, style.bin_means(codes, size, counts), "o-" if axis is None or axis.is_continuous else "o", color=ORANGE
     )
-    style.label_axes(ax, "Fitted value" if axis is None else axis.name, "√|std. residual|")
+    style.label_axes(ax, "Fitted value" if axis is None else case.model.named(axis.name), "√|std. residual|")
 
 
-def spread_panels(case: Case) -> list[Draw]:
+def _leading(case: Case) -> list[Axis | None]:
     axes = dict.fromkeys(pattern.axis for pattern in (*case.spread.found, *case.spread.scanned))
     leading = [None if axis.name == FITTED else axis for axis in axes][: max(min(len(case.spread.found), 2), 1)]
     leading += [None] if None not in leading else [axis for axis in axes if axis.name != FITTED][: 2 - len(leading)]
-    return [partial(scale_location, case, axis) for axis in leading]
+    return leading
+
+
+def axes_named(case: Case, axes: list[Axis | None]) -> str:
+    return listing("the fitted values" if axis is None else case.model.named(axis.name) for axis in axes)
+
+
+def spread_panels(case: Case) -> list[Draw]:
+    return [partial(scale_location, case, axis) for axis in _leading(case)]
 
 
 def spread_sheets(case: Case, roomy: bool) -> list[Sheet]:
     caption = (
-        "Scale-location plots: the size of the residuals against the fitted values and the predictor along which it "
-        "changes most. The joined group means should follow the dashed level line."
+        f"The size of the residuals against {axes_named(case, _leading(case))}. "
+        "The group means (large dots) should follow the dashed level line."
     )
     return [Sheet(spread_panels(case), caption)]
 
 
 def _named_rows(case: Case) -> np.ndarray:
-    group = named_group(case)
-    return group.rows if group else np.zeros(0, dtype=int)
+    return rows_at_fault(case, named_group(case))
 
 
-def _mark(case: Case, ax: Axes, x: np.ndarray, y: np.ndarray, leading: int) -> None:
-    named = _named_rows(case)
-    style.cloud(ax, x, y)
-    ax.plot(x[named[:500]], y[named[:500]], "s", color=ORANGE, markersize=4)
-    ax.margins(0.08)
-    spans, placed = np.array([np.ptp(values[np.isfinite(values)]) or 1 for values in (x, y)]), list[np.ndarray]()
-    for row in dict.fromkeys([*named[:4], leading]):
-        spot = np.array([x[row], y[row]]) / spans
-        if np.isfinite(spot).all() and all((np.abs(spot - other) > (0.2, 0.08)).any() for other in placed):
+def _mark(case: Case, ax: Axes, x: Array, y: Array, leading: list[int]) -> None:
+    """Labels go first to the rows in `leading`, then to those that the verdict names, as far as there is room."""
+    named, rows = _named_rows(case), case.model.sample.frame.index
+    others = np.isin(np.arange(len(x)), named, invert=True)
+    style.cloud(ax, x[others], y[others], rows[others])
+    style.cloud(ax, x[named], y[named], rows[named], ORANGE, "s", markersize=4, alpha=1)
+    ax.margins(0.1)
+    spans, placed = np.array([np.ptp(values[np.isfinite(values)]) or 1 for values in (x, y)]), list[Array]()
+    for row in dict.fromkeys([*leading, *named[:4]]):
+        spot, name = np.array([x[row], y[row]]) / spans, style.text(rows[row], 14)
+        room = (0.08 + 0.05 * len(name), 0.11)
+        if np.isfinite(spot).all() and all((np.abs(spot - other) > room).any() for other in placed):
             placed.append(spot)
             left = x[row] > np.nanmin(x) + spans[0] / 2
-            name = style.text(case.model.sample.labels([row])[0], 14)
-            ax.annotate(
-                name,
-                (x[row], y[row]),
-                (-4 if left else 4, 2),
-                textcoords="offset points",
-                ha="right" if left else "left",
-                fontsize=6.5,
-            )
+            side: Any = {"textcoords": "offset points", "ha": "right" if left else "left", "fontsize": 7}
+            ax.annotate(name, (x[row], y[row]), (-4 if left else 4, 2 if y[row] >= 0 else -8), **side)
+
+
+def _largest(values: Array, how_many: int = 1) -> list[int]:
+    return pd.Series(values).nlargest(how_many).index.tolist()
+
+
+def _unchecked(case: Case) -> Array:
+    """Named rows that the fit must pass through. No number measures their influence, since without them it is lost."""
+    named = _named_rows(case)
+    return named[~case.fit.free[named]]
 
 
 def leverage_plot(case: Case, ax: Axes) -> None:
     fit = case.fit
     student = np.clip(np.where(fit.active, np.nan_to_num(fit.deletions.studentised_residuals), np.nan), -1e3, 1e3)
-    _mark(
-        case,
-        ax,
-        fit.leverage,
-        student,
-        int(np.where(fit.active, np.nan_to_num(fit.deletions.cooks_distance, nan=np.inf), 0).argmax()),
-    )
+    cook = np.where(fit.active, np.nan_to_num(fit.deletions.cooks_distance, nan=np.inf), 0)
+    _mark(case, ax, fit.leverage, student, [*_largest(cook), *_largest(np.abs(student), 2), *_largest(fit.leverage)])
     style.reference(ax, y=0)
     style.label_axes(ax, "Leverage", "Studentised residual")
 
 
 def dfbetas_plot(case: Case, ax: Axes) -> None:
-    moves = np.minimum(np.nan_to_num(largest_moves(case)), 1e3)
-    _mark(case, ax, np.arange(1.0, len(moves) + 1), moves, int(moves.argmax()))
+    moves, unchecked = np.minimum(np.nan_to_num(largest_moves(case)), 1e3), _unchecked(case)
+    moves[unchecked] = top = 1.5 * max(moves.max(), HARMFUL_SHIFT)
+    _mark(case, ax, np.arange(1.0, len(moves) + 1), moves, _largest(moves, 3))
+    if len(unchecked):
+        ticks = [tick for tick in ax.get_yticks() if 0 <= tick < 0.8 * top]
+        ax.set_yticks([*ticks, top], [*(f"{tick:g}" for tick in ticks), "∞"])
+        ax.lines[-1].rows = None  # type: ignore[attr-defined]
     style.reference(ax, y=HARMFUL_SHIFT)
     style.label_axes(ax, "Position among the rows used", "Largest |DFBETAS|")
 
 
 def influence_sheets(case: Case, roomy: bool) -> list[Sheet]:
+    named, unchecked = (case.model.sample.labels(rows) for rows in (_named_rows(case), _unchecked(case)))
     caption = (
-        "Rows with both high leverage and a large residual can move the fit (left). A row above the dashed line moves "
-        "a coefficient by more than its standard error "
-        f"(right).{' Squares mark the rows named above.' * bool(len(_named_rows(case)))}"
+        "Rows with both high leverage and a large residual can move the fit (first panel). A row above the dashed line "
+        "moves a coefficient by more than its standard error (second panel). The most extreme rows are labelled."
     )
+    caption += f" Squares mark {rows_named(named)}." if named else ""
+    caption += f" Without {rows_named(unchecked)} there is no slope at all, which is drawn as ∞." if unchecked else ""
     return [Sheet([partial(leverage_plot, case), partial(dfbetas_plot, case)], caption)]
 
 
@@ -181,10 +203,12 @@ def residuals_in_order(case: Case, ax: Axes) -> None:
     time, fit = case.model.dependence.time, case.fit
     x = np.arange(1.0, len(fit.y) + 1) if time is None else time + 1.0
     codes = style.quantile_bins(x, int(np.clip(len(x) // 8, 2, 60)))
-    style.cloud(ax, x, fit.y - fit.mean)
+    style.cloud(ax, x, fit.y - fit.mean, case.model.sample.frame.index)
     ax.plot(style.bin_means(codes, x), style.bin_means(codes, fit.y - fit.mean, fit.weights.mass), color=ORANGE)
     style.reference(ax, y=0)
-    style.label_axes(ax, "Position in the data" if time is None else f"Rank of {case.model.spec.order}", "Residual")
+    style.label_axes(
+        ax, "Position in the data" if time is None else f"Rank of {case.model.named(case.model.spec.order)}", "Residual"
+    )
 
 
 def cluster_means(case: Case, ax: Axes) -> None:
@@ -194,7 +218,7 @@ def cluster_means(case: Case, ax: Axes) -> None:
     z = np.sort(
         group_sums(times(fit.case_residuals, counts), cluster) / np.sqrt(np.bincount(cluster, counts) * fit.scale)
     )
-    style.cloud(ax, special.ndtri((np.arange(len(z)) + 0.5) / len(z)), z, BLUE)
+    style.cloud(ax, special.ndtri((np.arange(len(z)) + 0.5) / len(z)), z, None, BLUE)
     style.diagonal(ax)
     style.label_axes(ax, "Expected if rows are independent", "Cluster's mean residual (z)")
 
@@ -249,7 +273,7 @@ def binned_panel(finding: CheckResult) -> Draw:
 
 def fit_sheets(finding: CheckResult) -> list[Sheet]:
     caption = (
-        "Binned residuals, of which about 95% should lie in the band with no pattern (left), and the Hosmer-Lemeshow "
-        "groups, which should lie on the dashed line within the range that chance allows (right)."
+        "Binned residuals, of which about 95% should lie in the band with no pattern (first panel), and the "
+        "Hosmer-Lemeshow groups, which should lie on the dashed line as closely as chance allows (second panel)."
     )
     return [Sheet([binned_panel(finding), partial(risk_groups_plot, _judged_fit(finding))], caption)]

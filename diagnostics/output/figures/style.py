@@ -4,17 +4,20 @@ The colours are Okabe and Ito's, and differ in lightness too; a second series al
 """
 
 import re
+import textwrap
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import matplotlib.style
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
+from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator, PercentFormatter
 
 from diagnostics.numerics.arrays import Array
+from diagnostics.output.figures.points import Points
 from diagnostics.text.wording import number, printable
 
 BLUE, ORANGE, GREEN, PURPLE, SKY = "#0067a5", "#d55e00", "#009e73", "#cc79a7", "#56b4e9"
@@ -27,10 +30,16 @@ SERIES = (
     (SKY, "v", "-"),
     (INK, "X", "--"),
 )
-MOST_POINTS, MOST_BARS = 2500, 20
+MOST_POINTS, MOST_BARS = 1200, 20
+# Of DejaVu Sans at the size of a label, with some to spare.
+LETTERS_PER_INCH = 16
 
 RC: Any = {
-    "font.family": "DejaVu Sans",
+    "font.family": ["sans-serif"],
+    # Figures in SVG keep their text as text, and a reader who lacks the first of these sees the second.
+    "font.sans-serif": ["DejaVu Sans", "Arial"],
+    "svg.fonttype": "none",
+    "svg.hashsalt": "diagnostics",
     "font.size": 7.5,
     "text.usetex": False,
     # At this resolution hinting changes little, and takes a tenth of the time.
@@ -59,6 +68,12 @@ RC: Any = {
     "lines.markersize": 3.5,
     "legend.frameon": False,
     "legend.fontsize": 7,
+    "legend.borderpad": 0,
+    "legend.borderaxespad": 0.3,
+    "legend.labelspacing": 0.25,
+    "legend.columnspacing": 0.9,
+    "legend.handlelength": 1.6,
+    "legend.handletextpad": 0.2,
 }
 
 
@@ -66,39 +81,73 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 @contextmanager
-def in_style(*beneath: str) -> Iterator[None]:
+def in_style(*beneath: str, more_fonts: Sequence[str] = ()) -> Iterator[None]:
     """Matplotlib's settings belong to the whole process, so threads take turns."""
-    with _ONE_AT_A_TIME, matplotlib.style.context([*beneath, RC]):
+    with _ONE_AT_A_TIME, matplotlib.style.context([*beneath, RC, {"font.family": [*RC["font.family"], *more_fonts]}]):
         yield
 
 
-def text(name: object, width: int = 26) -> str:
-    """A user's name as a label: shortened in the middle, where names differ least, and never read as mathematics."""
-    shown = printable(str(name))
+def _shortened(name: str, width: int, others: Sequence[str] = ()) -> str:
+    """Cut in the middle, where names differ least; or as near to it as keeps this one apart from the others."""
+    if len(name) <= width:
+        return name
+    # A number is often all that tells a name from its neighbours.
+    cut = [m[0] for m in re.finditer(r"\d+", name) if m.end() > width // 2 and m.start() <= len(name) - width // 2]
+    gap = f"…{cut[0]}…" if cut and len(cut[0]) < width // 3 else "…"
+    room, rivals = width - len(gap), [other for other in others if other != name]
+    ends = [
+        (name[: room - k], name[len(name) - k :]) for k in sorted(range(room + 1), key=lambda k: abs(k - room // 2))
+    ]
+    for head, tail in ends:
+        if not any(each.startswith(head) and each.endswith(tail) and gap.strip("…") in each for each in rivals):
+            return f"{head}{gap}{tail}"
+    if gap != "…":
+        return gap.join(ends[0])
+    shared = max(k for k in range(len(name) + 1) if any(each.startswith(name[:k]) for each in rivals))
+    return f"…{name[max(shared - width // 3, 0) :][: width - 2]}…"
+
+
+def text(name: object, width: int = 26, lines: int = 1, others: Sequence[object] = ()) -> str:
+    """A name as a label, which is never read as mathematics."""
+    rivals = [printable(str(each)) for each in others]
+    shown = _shortened(printable(str(name)), width * lines, rivals)
     if len(shown) > width:
-        # A number is often all that tells a name from its neighbours.
-        cut = [
-            m[0] for m in re.finditer(r"\d+", shown) if m.end() > width // 2 and m.start() <= len(shown) - width // 2
-        ]
-        gap = f"…{cut[0]}…" if cut and len(cut[0]) < width // 3 else "…"
-        tail = (width - len(gap)) // 2
-        shown = f"{shown[: width - len(gap) - tail]}{gap}{shown[len(shown) - tail :]}"
+        parts = textwrap.wrap(shown, width)
+        shown = "\n".join(parts if len(parts) <= lines else [shown[k : k + width] for k in range(0, len(shown), width)])
     return shown.replace("$", r"\$")
 
 
+def size_of(ax: Axes) -> Array:
+    """The width and the height of its part of the figure, in inches."""
+    grid = ax.get_gridspec()
+    return np.asarray(ax.figure.bbox.size) / ax.figure.dpi / ((grid.ncols, grid.nrows) if grid else 1)
+
+
+def is_narrow(ax: Axes) -> bool:
+    return bool(size_of(ax)[0] < 4)
+
+
 def label_axes(ax: Axes, x: object = "", y: object = "", title: object = None) -> None:
-    ax.set(xlabel=text(x, 32), ylabel=text(y, 22))
+    """Named lines get a legend too. It stands above the plot, where it can cover nothing."""
+    across, up = (LETTERS_PER_INCH * (size_of(ax) - (0.1, 0.4))).astype(int).clip(12)
+    handles, names = ax.get_legend_handles_labels()
+    rows = 0
+    if len(names) > 1:
+        columns = int(np.clip((across - 6) // (max(map(len, names)) + 4), 1, len(names)))
+        rows = -(-len(names) // columns)
+        ax.legend(handles, names, loc="lower left", bbox_to_anchor=(0, 1), ncols=columns)
+    ax.set(xlabel=text(x, across, 2), ylabel=text(y, up, 2))
     if title:
-        ax.set_title(text(title, 36))
+        ax.set_title(text(title, across - 8, 2), pad=5 + 9 * rows)
 
 
 def message(ax: Axes, words: str) -> None:
-    ax.text(0.5, 0.5, words, ha="center", va="center", color=GREY, transform=ax.transAxes)
+    ax.text(0.5, 0.5, words, ha="center", va="center", color=MUTED, wrap=True, transform=ax.transAxes)
     ax.set_axis_off()
 
 
 def thinned(*columns: Array, most: int = MOST_POINTS) -> Array:
-    """The positions to draw: a random few thousand, and the extremes of each column."""
+    """The positions to draw: a random thousand or so, and the extremes of each column."""
     n = len(columns[0])
     if n <= most:
         return np.arange(n)
@@ -107,11 +156,23 @@ def thinned(*columns: Array, most: int = MOST_POINTS) -> Array:
 
 
 def cloud(
-    ax: Axes, x: Array, y: Array, colour: str = GREY, marker: str = "o", most: int = MOST_POINTS, **more: Any
+    ax: Axes,
+    x: Array,
+    y: Array,
+    rows: pd.Index | None,
+    colour: str = GREY,
+    marker: str = "o",
+    most: int = MOST_POINTS,
+    **more: Any,
 ) -> None:
+    """`rows` names the points, if each is a row of the data."""
     shown = thinned(x, y, most=most)
-    size, alpha = (4, 0.85) if len(x) < 60 else (3, 0.6) if len(x) < 1000 else (2.3, 0.4)
-    ax.plot(x[shown], y[shown], marker, color=colour, markersize=size, alpha=alpha, markeredgewidth=0, **more)
+    size, alpha = (4, 0.85) if len(x) < 60 else (3, 0.6) if len(x) < 1000 else (2.5, 0.45)
+    look: Any = {"markersize": size, "alpha": alpha, "markeredgewidth": 0, "linestyle": "None"} | more
+    points = Points(x[shown], y[shown], marker=marker, color=colour, **look)
+    points.rows = None if rows is None else rows[shown]
+    ax.add_line(points)
+    ax.autoscale_view()
 
 
 def reference(ax: Axes, y: float | None = None, x: float | None = None, colour: str = INK, dash: str = "--") -> None:
@@ -137,31 +198,38 @@ def _without_shared_start(name: str, names: Sequence[object], width: int) -> str
     return f"…{name.removeprefix(shared[-1])}" if len(name) > width and shared else name
 
 
-def name_rows(ax: Axes, names: Sequence[object], width: int = 26) -> None:
+def name_rows(ax: Axes, names: Sequence[object]) -> None:
     """Names down the side, the first at the top."""
-    ax.set_yticks(range(len(names)), [text(_without_shared_start(str(name), names, width), width) for name in names])
+    across, up = size_of(ax)
+    width, lines = int(LETTERS_PER_INCH * min(across, 6) / 2), 1 + int((up - 0.6) / len(names) > 0.25)
+    parts = [_without_shared_start(str(name), names, width * lines) for name in names]
+    parts = parts if len(set(parts)) == len(set(names)) else [str(name) for name in names]
+    ax.set_yticks(range(len(names)), [text(part, width, lines, parts) for part in parts])
     ax.set_ylim(len(names) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0, pad=5.5)
 
 
-def name_levels(ax: Axes, levels: Sequence[object], room: int = 28) -> None:
+def name_levels(ax: Axes, levels: Sequence[object]) -> None:
     """Names along the bottom, as far as they fit."""
     if len(levels) > 12:
         ax.set_xticks([])
         return
-    slanted = sum(len(str(level)) + 2 for level in levels) > room
+    room = int(LETTERS_PER_INCH * (size_of(ax)[0] - 0.4))
+    slanted = len(levels) * (max(len(str(level)) for level in levels) + 1) > room
     options: Any = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-    ax.set_xticks(range(len(levels)), [text(level, 11 if slanted else room) for level in levels], **options)
+    ax.set_xticks(
+        range(len(levels)), [text(level, 11 if slanted else room, others=levels) for level in levels], **options
+    )
     ax.set_xlim(-0.6, len(levels) - 0.4)
 
 
 def ranked(
     ax: Axes,
     values: dict[str, float],
+    named: Callable[[str], str],
     marked: Sequence[str] = (),
     start: float = 0,
     most: int = MOST_BARS,
-    width: int = 26,
 ) -> None:
     """The largest values as lollipops. Marked ones are squares in the warning colour."""
     names = sorted((name for name in values if np.isfinite(values[name])), key=lambda name: -values[name])[:most]
@@ -169,7 +237,7 @@ def ranked(
     ax.hlines(range(len(names)), start, ends, color=PALE, linewidth=2.5)
     for chosen, (colour, marker, _) in zip((~is_marked, is_marked), SERIES, strict=False):
         ax.plot(ends[chosen], np.flatnonzero(chosen), marker, color=colour, markersize=4.5, clip_on=False)
-    name_rows(ax, names, width)
+    name_rows(ax, list(map(named, names)))
 
 
 def bars_height(bars: int) -> float:
@@ -187,19 +255,26 @@ def logarithmic(ax: Axes) -> None:
     axis.set_major_formatter(FuncFormatter(lambda value, _: number(value, 1)))
 
 
+class _Percent(PercentFormatter):
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return f"{round(100 * x, 6):g}%".replace("-", "−")
+
+
 def percent_axis(ax: Axes, which: str = "x") -> None:
     for axis in (ax.xaxis,) * ("x" in which) + (ax.yaxis,) * ("y" in which):
-        axis.set_major_formatter(FuncFormatter(lambda value, _: f"{round(100 * value, 6):g}%".replace("-", "−")))
+        axis.set_major_formatter(_Percent())
 
 
-def quantile_bins(values: Array, wanted: int) -> Array:
-    """Codes 0, 1, … for bins of about equal size. Equal values share a bin."""
-    glimpse = values[:: max(1, len(values) // 50_000)]
+def quantile_bins(values: Array, wanted: int, weights: Array | None = None) -> Array:
+    """Codes 0, 1, … for bins of about equal size or weight. Equal values share a bin."""
+    some = slice(None, None, max(1, len(values) // 50_000))
+    glimpse = values[some]
+    by_weight: Any = {} if weights is None else {"weights": weights[some] + 1e-300, "method": "inverted_cdf"}
     distinct = np.unique(glimpse)
     cuts = (
         distinct[:-1]
         if len(distinct) <= wanted
-        else np.unique(np.quantile(glimpse, np.linspace(0, 1, wanted + 1)[1:-1]))
+        else np.unique(np.quantile(glimpse, np.linspace(0, 1, wanted + 1)[1:-1], **by_weight))
     )
     codes = np.searchsorted(cuts, values)
     return (np.cumsum(np.bincount(codes) > 0) - 1)[codes]

@@ -45,7 +45,7 @@ def _outcome_beside_model(finding: CheckResult, ax: Axes) -> None:
         if edges[0] <= finding.statistics.get(end, np.inf) <= edges[-1]:
             style.reference(ax, x=finding.statistics[end], colour=ORANGE, dash="-")
     style.percent_axis(ax, "y")
-    style.label_axes(ax, finding.case.model.outcome.name, "Share of the rows")
+    style.label_axes(ax, finding.case.model.named(finding.case.model.outcome.name), "Share of the rows")
 
 
 def _fitted_risks(finding: CheckResult, ax: Axes) -> None:
@@ -83,11 +83,14 @@ def _over_time(finding: CheckResult, ax: Axes) -> None:
         shown = slice(None, None, max(1, len(means) // style.MOST_POINTS))
         z = (means - means.mean()) / (means.std() or 1)
         ax.plot(
-            np.arange(1, len(z) + 1)[shown], z[shown], dash, color=colour, linewidth=1, label=" " + style.text(name)
+            np.arange(1, len(z) + 1)[shown],
+            z[shown],
+            dash,
+            color=colour,
+            linewidth=1,
+            label=" " + style.text(model.named(name)),
         )
-    ax.legend(loc="lower left", bbox_to_anchor=(0, 0.9), ncols=3)
-    ax.margins(y=0.15)
-    style.label_axes(ax, f"Rank of {model.spec.order}", "Standardised value")
+    style.label_axes(ax, f"Rank of {model.named(model.spec.order)}", "Standardised value")
 
 
 def trend_panel(finding: CheckResult) -> Draw:

@@ -19,22 +19,26 @@ def _spread(case: Case, axis: Axis | None, ax: Axes) -> None:
     fit = case.adjusted if case.adjusted.is_usable else case.fit
     size = (np.abs(fit.adjusted_residuals) / np.sqrt(fit.scale))[fit.free]
     x, codes, places = residuals.grouped_along(fit, axis, ax)
-    style.cloud(ax, x, size)
+    style.cloud(ax, x, size, case.model.sample.frame.index[fit.free])
     style.reference(ax, y=1)
     spread = np.sqrt(style.bin_means(codes, size**2, at(fit.weights.multiplicity, fit.free)))
     ax.plot(places, spread, "o-" if axis is None or axis.is_continuous else "o", color=ORANGE)
-    style.label_axes(ax, "Fitted value" if axis is None else axis.name, "|Pearson residual|")
+    style.label_axes(ax, "Fitted value" if axis is None else case.model.named(axis.name), "|Pearson residual|")
+
+
+def _leading(case: Case) -> list[Axis | None]:
+    trends = find_trends(case) if case.adjusted.is_usable else []
+    axes = list(dict.fromkeys([*(None if trend.axis.name == FITTED else trend.axis for trend in trends), None]))
+    return axes[:2] if None in axes[:2] else [axes[0], None]
 
 
 def panels(case: Case) -> list[Draw]:
-    trends = find_trends(case) if case.adjusted.is_usable else []
-    axes = list(dict.fromkeys([*(None if trend.axis.name == FITTED else trend.axis for trend in trends), None]))
-    return [partial(_spread, case, axis) for axis in (axes[:2] if None in axes[:2] else [axes[0], None])]
+    return [partial(_spread, case, axis) for axis in _leading(case)]
 
 
 def sheets(case: Case, roomy: bool) -> list[Sheet]:
     caption = (
-        "The size of the standardised Pearson residuals against the fitted values and the predictor along which it "
-        "changes most. Their root mean square in each group (large dots) should follow the dashed line at 1."
+        f"The size of the standardised Pearson residuals against {residuals.axes_named(case, _leading(case))}. "
+        "Their root mean square in each group (large dots) should follow the dashed line at 1."
     )
     return [Sheet(panels(case), caption)]

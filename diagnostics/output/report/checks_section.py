@@ -1,14 +1,20 @@
-"""The report's account of each check. Problems get room; the tables of the others go to the appendix."""
+"""The report's account of each check. Alarms get their evidence in the text; the others get a line in the appendix."""
+
+from collections.abc import Iterable
+from functools import partial
 
 import numpy as np
 
 from diagnostics.checks import CHECKS
-from diagnostics.output.figures import FIGURES, has_figure
-from diagnostics.output.report.document import Document
+from diagnostics.output.figures import FIGURES, has_figure, overview
+from diagnostics.output.report.document import MOST_ROWS_IN_THE_TEXT, Document
+from diagnostics.output.report.numbering import how_rows_are_named
+from diagnostics.remedies.sensitivity import AS_FITTED
+from diagnostics.results.actions import readable_label
 from diagnostics.results.analysis import Analysis
 from diagnostics.results.finding import CheckResult
 from diagnostics.text import markup
-from diagnostics.text.wording import fixed, listing, number, p_is
+from diagnostics.text.wording import agree, capitalised, count, fixed, number, p_is
 
 
 def statistics_line(finding: CheckResult) -> str:
@@ -31,44 +37,79 @@ def statistics_line(finding: CheckResult) -> str:
     return f"Statistics: {'; '.join(parts)}." if parts else ""
 
 
-def _tables(document: Document, finding: CheckResult) -> None:
-    for name, table in finding.tables.items():
-        if caption := CHECKS[finding.id].captions.get(name):
-            document.table(table, caption)
+def _tables(document: Document, finding: CheckResult, names: Iterable[str]) -> None:
+    for name in names:
+        caption = CHECKS[finding.id].captions[name]
+        if finding.tables[name].index.name == "row":
+            caption += f" {how_rows_are_named(finding.examination.model)}"
+        document.table(finding.tables[name], caption)
+
+
+def _evidence(document: Document, finding: CheckResult) -> None:
+    document.box("aside-text", statistics_line(finding))
+    for sheet in FIGURES[finding.id].sheets(finding) if has_figure(finding) else ():
+        document.figure(sheet)
+    tables = [name for name, table in finding.tables.items() if len(table) and name in CHECKS[finding.id].captions]
+    shown = 1 if finding.is_alarm and tables and len(finding.tables[tables[0]]) <= MOST_ROWS_IN_THE_TEXT else 0
+    _tables(document, finding, tables[:shown])
+    rest = partial(_tables, document, finding, tables[shown:])
+    document.later(f"{finding.title}: more tables", rest) if finding.is_alarm else rest()
+
+
+def _remedy(document: Document, finding: CheckResult) -> None:
+    if not (remedy := finding.remedy):
+        return
+    text = remedy.text
+    if text.startswith("Refit with "):
+        # The formula is in the code below.
+        text = f"{capitalised(remedy.readable_label)}. {remedy.outcome}"
+    clearing = list(dict.fromkeys(each.readable_label for each in remedy.alternatives if each.clears))
+    failing = sum(not each.clears for each in remedy.alternatives)
+    others = f"{agree(clearing, 'This clears', 'These clear')} it too: {'; or '.join(clearing)}." * bool(clearing)
+    others += f" {count(failing, 'other remedy', 'other remedies')} did not." * bool(failing and remedy.clears)
+    what = markup.joined(markup.strong("What to do about this alone."), text, others)
+    document.box("remedy", what, markup.code_block(remedy.shareable_code))
+    document.notation(text, others, str(remedy.changes.get("formula", "")))
 
 
 def checks_section(document: Document, result: Analysis) -> None:
-    document.heading(2, "The checks", anchor="checks")
+    if result.alarms or not document.has_appendix_to_come:
+        document.heading(2, "The checks", anchor="checks")
     for finding in result.checks.values():
-        document.heading(3, finding.title, markup.badge(finding.status), anchor=f"check-{finding.id}")
-        document.box("lead", finding.summary)
-        if line := statistics_line(finding):
-            document.box("aside-text", line)
-        if remedy := finding.remedy:
-            others = [
-                f"{other.label} ({'clears' if other.clears else 'does not clear'} it)" for other in remedy.alternatives
-            ]
-            document.box(
-                "remedy",
-                markup.joined(
-                    markup.strong("What to do."), remedy.text, (f"Also tried: {listing(others)}." if others else "")
-                ),
-                markup.code_block(remedy.shareable_code),
-            )
-        if has_figure(finding):
-            for sheet in FIGURES[finding.id].sheets(finding):
-                document.figure(sheet)
+        title, anchor = markup.joined(finding.title, markup.badge(finding.status)), f"check-{finding.id}"
+        summary = result.regression.named.in_text(finding.summary)
         if finding.is_alarm:
-            _tables(document, finding)
+            document.heading(3, title, anchor=anchor)
+            document.box("lead", summary)
+            _evidence(document, finding)
+            _remedy(document, finding)
+        else:
+            document.later(title, partial(_evidence, document, finding), anchor, summary)
 
 
-def appendix_section(document: Document, result: Analysis) -> None:
-    quiet = [
-        f
-        for f in result.checks.values()
-        if not f.is_alarm and any(len(t) for n, t in f.tables.items() if n in CHECKS[f.id].captions)
+def overview_section(document: Document, result: Analysis) -> None:
+    document.later("Diagnostics at a glance", lambda: document.figure(overview.glance(result)), "overview")
+
+
+def sensitivity_section(document: Document, result: Analysis) -> None:
+    model, table = result.regression, result.sensitivity
+    document.content |= {"sensitivity": table, "conclusions": str(result.conclusions)}
+    if (table["remedy"] == AS_FITTED).all():
+        return
+    document.heading(2, "Do the conclusions survive?", anchor="sensitivity")
+    document.box("lead", markup.joined("Here each remedy is tried alone.", model.named.in_text(result.conclusions)))
+    document.figure(overview.forest(result))
+    changed = table[
+        table["changed"] & table.index.isin(np.array(model.layout.names)[model.in_question[model.layout.columns]])
     ]
-    if quiet:
-        document.heading(2, "Appendix: tables of the other checks", anchor="appendix")
-    for finding in quiet:
-        _tables(document, finding)
+    fitted = table[table["remedy"] == AS_FITTED].loc[changed.index]
+    before = [f"{number(row.estimate)} ({p_is(row.p_value)})" for row in fitted.itertuples()]
+    after = [
+        (number(row.estimate) if row.comparable == "fully" else "other scale")
+        + (f" ({p_is(row.p_value)})" if row.p_value >= 0 else "")
+        for row in changed.itertuples()
+    ]
+    remedies = [readable_label(name, model, result.remedied[name]) for name in changed["remedy"]]
+    table = changed[["remedy", "change"]].assign(remedy=remedies, as_fitted=before, with_remedy=after)
+    caption = "The coefficients whose conclusions a remedy changes."
+    document.later("The conclusions that change", partial(document.table, table, caption))

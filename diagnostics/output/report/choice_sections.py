@@ -12,7 +12,6 @@ from diagnostics.results.analysis import Analysis
 from diagnostics.results.comparison import ComparedModels, log_jacobian
 from diagnostics.results.journal import side_by_side
 from diagnostics.text import markup
-from diagnostics.text.formats import formatted
 from diagnostics.text.wording import listing
 
 
@@ -50,13 +49,13 @@ def challengers_section(document: Document, result: Analysis) -> None:
 
 
 def compose_comparison(
-    comparison: ComparedModels, *, title: str | None = None, author: str | None = None, **others: Any
+    comparison: ComparedModels, *, title: str | None = None, author: str | None = None, paper: str = "a4", **others: Any
 ) -> Document:
     for name in others:
-        raise unknown("report option", name, ("title", "author", "template"))
+        raise unknown("report option", name, ("title", "author", "paper", "template"))
     first = next(iter(comparison.results.values())).regression
     title = title or f"Models of {listing(first.formula.response.variables)} compared"
-    document = Document(title, None, author, content=comparison.to_dict())
+    document = Document(title, None, author, paper=paper, content=comparison.to_dict())
     document.begin("summary")
     document.box("verdict-note", markup.strong(comparison.summary))
     described = [
@@ -67,6 +66,7 @@ def compose_comparison(
         pd.DataFrame(described, comparison.table.index, ["kind", "formula", "alarms"]),
         "The models, and the checks that each one sets off.",
     )
+    document.notation(*(formula for _, formula, _ in described))
     cells = side_by_side(comparison.given)
     document.table(cells.frame.rename_axis(columns="model"), f"The coefficients side by side. {cells.note}")
     jacobian = (
@@ -88,6 +88,6 @@ def compose_comparison(
 def compose_table(table: pd.DataFrame, note: str) -> Document:
     document = Document("Regression table")
     document.begin("summary")
-    document.box("data-table", markup.frame_table(formatted(table)))
+    document.cells(table)
     document.box("aside-text", note)
     return document

@@ -25,3 +25,12 @@ def _numbered(model: Model) -> Model:
         repairs=tuple(each._replace(before=_numbered(each.before)) for each in model.repairs),
         candidates=model.candidates and _numbered(model.candidates),
     )
+
+
+def how_rows_are_named(model: Model) -> str:
+    table = model.sample.table
+    if table.numbering is not None and not table.hides_labels:
+        return "Rows are named by their labels."
+    if table.hides_labels or table.frame.index.name == "row":
+        return "Rows are numbered by their place in the data, from 1, and the header is not counted."
+    return "Rows are named by the index of the data frame, which as a rule counts from 0."

@@ -16,6 +16,7 @@ from diagnostics.runtime import leftovers
 from diagnostics.text.plain import dumps
 
 _OWN_ASSETS = re.compile(r"[0-9a-f]{10}")
+_OWN_FIGURES = re.compile(r"figure-\d+-\d+(\.png|(-narrow)?\.svg)")
 
 
 def write_whole(files: Mapping[Path, bytes]) -> None:
@@ -82,17 +83,15 @@ def finished_files(
     document: Document, paths: Mapping[str, Path], template: str | None, scratch: str | None = None
 ) -> dict[Path, bytes]:
     """The document in each format (html, pdf, docx, qmd or json), without writing any of them."""
-    rendered, assets = rendering.render(
-        document, [kind for kind in paths if kind in rendering.QUARTO_FORMATS], template, scratch
-    )
+    rendered, assets = rendering.render(document, paths, template, scratch)
     files: dict[Path, bytes] = {}
     if "json" in paths:
         rendered["json"] = f"{dumps(document.content)}\n".encode()
     if "qmd" in paths:
         # A folder named for its contents lets the earlier source keep its figures until it is itself replaced.
-        folder = f"{_assets_folder(paths['qmd']).name}/{digest(*assets.values())}"
-        files |= {paths["qmd"].parent / folder / name: content for name, content in assets.items()}
-        rendered["qmd"] = rendering.source(document, folder, template).encode()
+        folder = f"{_assets_folder(paths['qmd']).name}/{digest(*assets.files.values())}"
+        files |= {paths["qmd"].parent / folder / name: content for name, content in assets.files.items()}
+        rendered["qmd"] = rendering.source(document, folder, assets.descriptions, template).encode()
     return files | {paths[kind]: seals.sealed(content, f".{kind}") for kind, content in rendered.items()}
 
 
@@ -108,7 +107,7 @@ def _remove_stale_assets(path: Path) -> None:
     for folder in _assets_folder(path).iterdir():
         if _OWN_ASSETS.fullmatch(folder.name) and folder.name not in sources:
             for file in folder.iterdir():
-                if file.name in rendering.STYLES or re.fullmatch(r"figure-\d+-\d+\.png", file.name):
+                if file.name in (*rendering.STYLES, rendering.WORD_STYLES) or _OWN_FIGURES.fullmatch(file.name):
                     file.unlink(missing_ok=True)
             if not any(folder.iterdir()):
                 folder.rmdir()

@@ -1,6 +1,7 @@
 """Turns a document into files, with Quarto working in a scratch folder."""
 
 import contextlib
+import html
 import json
 import os
 import re
@@ -9,22 +10,31 @@ import subprocess
 import sys
 import time
 from base64 import b64encode
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping
 from importlib import resources
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
 from diagnostics.errors import DiagnosticsError
-from diagnostics.output.report.document import ASSETS, Document
+from diagnostics.output.report.document import ASSETS, DESCRIPTION, Document
 from diagnostics.output.report.quarto import Quarto, find_quarto
+from diagnostics.output.report.word import reference_document
 from diagnostics.runtime import leftovers
 from diagnostics.runtime.processes import shared_out
 from diagnostics.runtime.threads import cores, one_blas_thread, quietly
-from diagnostics.text.markup import escape
+from diagnostics.text.markup import division, escape
+from diagnostics.text.wording import printable
+
+if TYPE_CHECKING:
+    from diagnostics.output.figures.fonts import Fonts
+    from diagnostics.output.figures.sheet import Drawn
 
 QUARTO_FORMATS = {"html": "html", "pdf": "typst", "docx": "docx"}
 FORMATS = (*QUARTO_FORMATS, "qmd")
 QUARTO_ADDRESS_SPACE = 128 * 2**30
-STYLES = ("report.css", "report.lua", "typst-show.typ")
+STYLES = ("report.css", "report.js", "report.lua", "typst-show.typ")
+WORD_STYLES = "reference.docx"
+IMAGES = {"html": (".svg", "-narrow.svg"), "pdf": (".svg",), "docx": (".png",), "qmd": (".svg", "-narrow.svg", ".png")}
 
 
 def template_file(name: str) -> bytes:
@@ -52,29 +62,54 @@ def filled(template: str, **values: object) -> str:
         raise DiagnosticsError(f"The template cannot be used: {error}") from error
 
 
-def source(document: Document, folder: str, template: str | None = None) -> str:
+def _body(document: Document) -> str:
+    return "\n\n".join(block for blocks in document.sections.values() for block in blocks)
+
+
+def _fonts(document: Document) -> "Fonts":
+    from diagnostics.output.figures.fonts import fonts_for
+
+    return fonts_for(f"{document.title}{document.subtitle}{document.author}{_body(document)}")
+
+
+def source(document: Document, folder: str, descriptions: Mapping[str, str], template: str | None = None) -> str:
     """The code-free .qmd, with its figures and styles in `folder`."""
     sections = {name: "\n\n".join(blocks) for name, blocks in document.sections.items()}
+    if remark := _fonts(document).remark:
+        first = next(iter(sections))
+        sections[first] += f"\n\n{division('aside-text', escape(remark))}"
     heads = {"title": document.title, "subtitle": document.subtitle, "author": document.author}
     quoted = {name: text and json.dumps(escape(text), ensure_ascii=False) for name, text in heads.items()}
-    layout = template or template_file("report.qmd.jinja").decode()
-    return filled(layout, **quoted, assets=ASSETS, sections=sections, body="\n\n".join(sections.values())).replace(
-        ASSETS, folder
-    )
+    layout, body = template or template_file("report.qmd.jinja").decode(), "\n\n".join(sections.values())
+    text = filled(layout, **quoted, assets=ASSETS, paper=document.paper, sections=sections, body=body)
+    return re.sub(rf"{DESCRIPTION}([\w-]+)", lambda found: escape(descriptions[found[1]]), text).replace(ASSETS, folder)
+
+
+class Assets(NamedTuple):
+    files: dict[str, bytes]
+    descriptions: dict[str, str]
+
+
+def _styles(document: Document) -> dict[str, bytes]:
+    return {name: template_file(name) for name in STYLES} | {WORD_STYLES: reference_document(document.paper)}
 
 
 @one_blas_thread()
-def assets(document: Document, free_cores: Callable[[], int] = cores) -> dict[str, bytes]:
+def assets(document: Document, formats: Collection[str], free_cores: Callable[[], int] = cores) -> Assets:
     from diagnostics.output.figures.style import in_style
 
-    def image(name: str) -> bytes:
-        sheet, panel = document.panels[name]
-        return sheet.image(panel)
+    endings = [ending for kind in formats for ending in IMAGES.get(kind, ())]
 
-    # A script that the font lacks is no reason to stop.
-    with in_style("default"), quietly():
-        images = shared_out(image, list(document.panels), "Drawing", free_cores=free_cores)
-    return {name: template_file(name) for name in STYLES} | dict(zip(document.panels, images, strict=True))
+    def drawn(name: str) -> "Drawn":
+        sheet, panel = document.panels[name]
+        return sheet.drawn(panel, endings)
+
+    names = list(document.panels) if endings else []
+    # The report itself says which script the fonts lack.
+    with in_style("default", more_fonts=_fonts(document).families()), quietly():
+        panels = dict(zip(names, shared_out(drawn, names, "Drawing", free_cores=free_cores), strict=True))
+    images = {name + ending: image for name, each in panels.items() for ending, image in each.images.items()}
+    return Assets(_styles(document) | images, {name: each.description for name, each in panels.items()})
 
 
 @contextlib.contextmanager
@@ -90,14 +125,18 @@ def scratch_folder(inside: str | None = None) -> Iterator[Path]:
 
 
 def render(
-    document: Document, formats: Sequence[str], template: str | None, inside: str | None = None
-) -> tuple[dict[str, bytes], dict[str, bytes]]:
+    document: Document, formats: Collection[str], template: str | None, inside: str | None = None
+) -> tuple[dict[str, bytes], Assets]:
     """The document in each of Quarto's formats, rendered at once in folders of their own; and its assets."""
-    text, quarto = source(document, "assets", template), find_quarto() if formats else None
+    kinds = [kind for kind in formats if kind in QUARTO_FORMATS]
+    # HTML only embeds the figures and their descriptions, so Quarto can work on stand-ins while they are drawn.
+    early = source(document, "assets", {name: name for name in document.panels}, template)
+    stand_ins = {name + end: f"stand-in for {name}{end}".encode() for name in document.panels for end in IMAGES["html"]}
+    quarto = find_quarto() if kinds else None
     with scratch_folder(inside) as scratch, contextlib.ExitStack() as running:
         jobs = {}
 
-        def start(kind: str, files: dict[str, bytes]) -> None:
+        def start(kind: str, text: str, files: dict[str, bytes]) -> None:
             assert quarto is not None
             folder = Path(scratch, kind)
             (folder / "assets").mkdir(parents=True)
@@ -106,24 +145,27 @@ def render(
                 (folder / "assets" / name).write_bytes(content)
             jobs[kind] = folder, running.enter_context(_started(quarto, folder, kind, unedited=template is None))
 
-        # HTML only embeds the figures' bytes, so Quarto can work on stand-ins while the figures are drawn.
-        stand_ins = {name: f"stand-in for {name}".encode() for name in document.panels}
-        if "html" in formats:
-            start("html", {name: template_file(name) for name in STYLES} | stand_ins)
-        files = assets(document, lambda: cores() - sum(process.poll() is None for _, process in jobs.values()))
-        for kind in (kind for kind in formats if kind != "html"):
-            start(kind, files)
+        if "html" in kinds:
+            start("html", early, _styles(document) | stand_ins)
+        made = assets(document, formats, lambda: cores() - sum(process.poll() is None for _, process in jobs.values()))
+        for kind in (kind for kind in kinds if kind != "html"):
+            start(kind, source(document, "assets", made.descriptions, template), made.files)
         rendered = {kind: _finished(folder, process, kind) for kind, (folder, process) in jobs.items()}
     if "html" in rendered:
-        real = {b64encode(stand_ins[name]): b64encode(files[name]) for name in stand_ins}
-        rendered["html"] = re.sub(
-            rb"(?<=;base64,)[\w+/=]+", lambda found: real.get(found[0], found[0]), rendered["html"]
-        )
-    return rendered, files
+        real = {
+            b64encode(stand_ins[name]): b64encode(made.files[name]) for name in stand_ins.keys() & made.files.keys()
+        }
+        for name, words in made.descriptions.items():
+            real[f'"{name}"'.encode()] = f'"{html.escape(printable(words))}"'.encode()
+        stand_in = rb'(?<=;base64,)[\w+/=]+|(?:(?<= alt=)|(?<= aria-label=))"figure-[\d-]+"'
+        rendered["html"] = re.sub(stand_in, lambda found: real.get(found[0], found[0]), rendered["html"])
+    return rendered, made
 
 
 @contextlib.contextmanager
 def _started(quarto: Quarto, folder: Path, kind: str, unedited: bool) -> Iterator[subprocess.Popen[bytes]]:
+    from diagnostics.output.figures.fonts import OWN_FOLDER
+
     (folder / "tmp").mkdir()
     command = [
         quarto.executable,
@@ -133,7 +175,8 @@ def _started(quarto: Quarto, folder: Path, kind: str, unedited: bool) -> Iterato
         QUARTO_FORMATS[kind],
         *["-M", "unedited:true"] * unedited,
     ]
-    variables = quarto.environment() | {"TMPDIR": str(folder / "tmp")}
+    fonts = filter(None, [str(OWN_FOLDER), os.environ.get("TYPST_FONT_PATHS")])
+    variables = quarto.environment() | {"TMPDIR": str(folder / "tmp"), "TYPST_FONT_PATHS": os.pathsep.join(fonts)}
     with (
         (folder / "log").open("wb") as log,
         leftovers.program(command, cwd=folder, env=variables, stdout=log, stderr=log) as process,
