@@ -25,4 +25,6 @@ format:
     # The default theme would fetch its font from the web.
     theme: {light: default}
     toc: true
+    grid: {body-width: 1000px}
+    fontsize: 0.95em
     code-overflow: wrap

@@ -27,7 +27,7 @@ local function panel(span)
   if FORMAT == "docx" then
     image.src = image.src:gsub("%.svg$", ".png")
     -- LibreOffice pads each picture, which would push the last panel of a row onto the next line.
-    image.attributes.width = string.format("%.1f%%", tonumber(image.attributes.width:sub(1, -2)) - 2.6)
+    image.attributes.width = string.format("%.1f%%", tonumber(image.attributes.width:sub(1, -2)) - 3.9)
   elseif FORMAT == "html" and span.classes:includes("wide") then
     local narrow = image:clone()
     narrow.src, narrow.classes, image.classes = image.src:gsub("%.svg$", "-narrow.svg"), { "narrow" }, { "wide" }

@@ -51,6 +51,7 @@
 #show heading.where(level: 1): set text(size: 14pt)
 #show heading.where(level: 2): set text(size: 11.5pt)
 #show raw: set text(size: 7.8pt)
+#show raw.where(block: true): whole-if-short
 // A long name may break anywhere, so that it cannot run off the page.
 #show regex("\\S{30,}"): it => it.text.clusters().chunks(6).map(part => part.join()).join(sym.zws)
 

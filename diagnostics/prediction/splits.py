@@ -32,7 +32,8 @@ class Splits:
 
 
 def _strata(rows: Rows) -> Array | None:
-    return rows.y if rows.model.outcome.labels and not rows.model.outcome.is_share else None
+    has_classes = rows.model.outcome.labels and not rows.model.outcome.is_share
+    return rows.y if has_classes and np.bincount(rows.y.astype(int)).max() > 1 else None
 
 
 def _kept_together(rows: Rows) -> Dependence:

@@ -18,6 +18,8 @@ from diagnostics.text.wording import capitalised, count, fixed, listing, number,
 
 CRUDE, ADJUSTED, MENDED = "crude", "adjusted", "mended"
 MOST_SENTENCES = 4
+# An interval whose ends are this many times apart tells a reader nothing.
+WIDEST_RATIO = 1e8
 
 
 def as_first_fitted(model: Model) -> Model:
@@ -71,6 +73,10 @@ def measure(model: Model) -> str:
     if model.family.ratio_name:
         return model.family.ratio_name
     return f"difference in {model.family.unit_of(f'mean {model.named(model.outcome.name)}')}"
+
+
+def is_wild(model: Model, low: float, high: float) -> bool:
+    return bool(model.family.ratio_name) and high - low > np.log(WIDEST_RATIO)
 
 
 def shown(

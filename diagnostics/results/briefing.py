@@ -41,7 +41,8 @@ def findings(result: Analysis, most: int) -> list[str]:
     if final.alarms or model.diverged:
         return ["No predictor's own effect can be stated with confidence."]
     on_average = ", on average" * any(len(term.factors) > 1 for term in model.design.terms)
-    return [f"No predictor shows a clear association with {model.named(model.outcome.name)}{on_average}."]
+    given = ", once the others are allowed for" * (len(model.formula.predictors) > 1)
+    return [f"No predictor shows a clear association with {model.named(model.outcome.name)}{on_average}{given}."]
 
 
 def _faults(checks: list[str]) -> str:
@@ -70,7 +71,7 @@ def trust(result: Analysis) -> Trust:
 
 def remedy_in_words(finding: CheckResult) -> str:
     if not (remedy := finding.remedy):
-        return f"Say in any report that {CHECKS[finding.id].fault}; no change to the model mends that."
+        return f"Say in any report that {CHECKS[finding.id].fault}; no remedy was found for that."
     words = listing(actions(remedy.original.model, remedy.trial.examination.model), 8)
     return f"{capitalised(words)}{'' if remedy.clears else ', though that is not enough by itself'}."
 

@@ -12,7 +12,7 @@ from diagnostics.model.contrasts import contrast
 from diagnostics.model.core import Model
 from diagnostics.model.effects import settings_of, variables
 from diagnostics.model.focal import Effect, against, effects_of, round_step, sole_term, stated_values
-from diagnostics.results.answer import measure, shown
+from diagnostics.results.answer import is_wild, measure, shown
 from diagnostics.results.journal import is_units
 from diagnostics.text.wording import capitalised, label, number, percent, quoted, told_apart
 
@@ -43,6 +43,8 @@ def _compared(model: Model, effect: Effect) -> tuple[float, str]:
         return 1.0, f"for {name} ({model.named.in_text(effect.contrast)})"
     if _logged(term.factors[0]):
         return np.log(2), f"for each doubling of {name}"
+    if term.factors[0] == Factor.column(effect.predictor).inside("log1p"):
+        return np.log(2), f"for each doubling of 1 + {name}"
     step = round_step(model.design.x[:, term.columns[0]])
     return step, f"for each rise of {number(step, 1)} in {model.named(term.name)}"
 
@@ -65,7 +67,9 @@ def sentence(model: Model, effect: Effect, turns: bool = False) -> str:
     if not np.isfinite(estimate):
         return f"No difference can be estimated {rows}."
     subject, values = _subject(model, effect), step * np.array([estimate, low, high])
-    if model.family.ratio_name or _logged(model.formula.response):
+    if is_wild(model, *values[1:]):
+        size, ends = f"{'higher' if estimate > 0 else 'lower'}, by a factor too unstable to state,", ""
+    elif model.family.ratio_name or _logged(model.formula.response):
         size, _, ends = shown(model, estimate, low, high, step=step, as_ratio=True).rstrip(")").partition(" (")
         size = f"{size} times as high"
     else:

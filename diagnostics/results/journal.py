@@ -16,7 +16,7 @@ from diagnostics.model.effects import settings_of
 from diagnostics.model.focal import Effect, comparable_effects, counterpart, effects_of, in_suitable_units, sole_term
 from diagnostics.model.tables import curve_columns
 from diagnostics.numerics.arrays import Array
-from diagnostics.results.answer import as_first_fitted, crude_numbers, measure, shown
+from diagnostics.results.answer import as_first_fitted, crude_numbers, is_wild, measure, shown
 from diagnostics.text.wording import capitalised, count, label, listing, p_value
 
 REFERENCE = "Reference"
@@ -29,7 +29,9 @@ class Cells(NamedTuple):
 
 def _cell(model: Model, effect: Effect, step: float) -> tuple[str, str]:
     estimate, _, p, low, high = effect.numbers(model)
-    return shown(model, estimate, low, high, step=step), "" if np.isnan(p) else p_value(p)
+    return "Too unstable" if is_wild(model, step * low, step * high) else shown(
+        model, estimate, low, high, step=step
+    ), "" if np.isnan(p) else p_value(p)
 
 
 def _counts(model: Model, chosen: Array | float = 1.0) -> dict[str, str]:

@@ -22,7 +22,7 @@ class Displayed:
         return None if notebook.in_quarto() else notebook.html(self.blocks())
 
     def _repr_markdown_(self) -> str:
-        return notebook.markdown(self.blocks())
+        return notebook.markdown(self.blocks(), notebook.in_quarto())
 
     def __repr__(self) -> str:
         return _as_text(self.blocks())

@@ -13,7 +13,7 @@ SHORTCODE_MARK = "b58fc729-690b"
 # Pandoc reads a backslash before any ASCII punctuation as that character. These are the ones that could mean more.
 _SPECIAL = re.compile(r"""[\\`*_{}\[\]<>#|$@~^&"'!]|^[-+:(=%]|(?<=:):|:(?=:)|-(?=-)|(?<=-)-|\.(?=\.)|(?<=\.)\.""")
 _LIST_START = re.compile(r"^(\w+)([.)])(?= |$)")
-_NUMBER = re.compile(r"[–∞]|[<>]? ?[−-]?[\d.,e∞−-]+%?( to .*| \(.*\))?|Reference|under .*%|over .*%|")
+_NUMBER = re.compile(r"[–∞]|[<>]? ?[−-]?[\d.,e∞−-]+%?( to .*| \(.*\))?|Reference|Too unstable|under .*%|over .*%|")
 
 
 class Markup(str):
@@ -66,17 +66,20 @@ def code_block(code: str) -> Markup:
     return Markup(f"```python\n{code}\n```")
 
 
+def letters_needed(title: object, cells: Sequence[object]) -> int:
+    """A column's width. Text can wrap, though no word should; numbers cannot."""
+    texts = [re.sub(r"[]][({].*", "", str(cell)) for cell in cells]
+    longest = max(map(len, texts), default=0)
+    words = [len(word) + 1 for text in (str(title), *texts) for word in text.split()]
+    whole = longest if all(map(_NUMBER.fullmatch, texts)) else min(longest, 12) + longest // 4
+    return min(max([whole, *words]), 60) + 2
+
+
 def pipe_table(header: Sequence[object], rows: Sequence[Sequence[object]]) -> Markup:
     """Columns of numbers are aligned right. The dashes give Word its column widths."""
-    columns = list(zip(header, *rows, strict=True))
     rule = []
-    for k, (title, *cells) in enumerate(columns):
-        longest = max(
-            [len(word) for word in str(title).split()]
-            + [len(re.sub(r"[]][({].*", "", str(cell))) for cell in cells]
-            + [3]
-        )
-        dashes = "-" * (min(longest, 48) + 3)
+    for k, (title, *cells) in enumerate(zip(header, *rows, strict=True)):
+        dashes = "-" * letters_needed(title, cells)
         rule.append(f"{dashes}:" if k and all(_NUMBER.fullmatch(str(cell)) for cell in cells) else f":{dashes}")
     lines = [map(escape, header), rule, *(map(escape, row) for row in rows)]
     return Markup("\n".join(f"| {' | '.join(line)} |" for line in lines))

@@ -11,6 +11,7 @@ from diagnostics.text.formats import formatted
 from diagnostics.text.wording import printable
 
 COLOURS = {"fail": "#b3261e", "warn": "#a85400", "note": "#1a5f96", "pass": "#1e7145", "skipped": "#666d76"}
+LETTERS_ON_A_PAGE = 80
 _CELL = "text-align:left;vertical-align:top;padding:3px 8px"
 
 
@@ -44,7 +45,20 @@ def html(blocks: Sequence[str | pd.DataFrame]) -> str:
     )
 
 
-def markdown(blocks: Sequence[str | pd.DataFrame]) -> str:
+def _markdown_table(text: pd.DataFrame, for_quarto: bool) -> str:
+    if not for_quarto:
+        return markup.frame_table(text)
+    # Typst overprints a column that is too narrow, so the type shrinks until all fit. Other formats skip these lines.
+    letters = sum(markup.letters_needed(title, column.tolist()) for title, column in text.items())
+    size = min(1.0, LETTERS_ON_A_PAGE / letters)
+    start = f"#[#set text(size: {size:.2f}em, hyphenate: false)\n#set par(justify: false)\n#set table(inset: 0.4em)"
+    return f"```{{=typst}}\n{start}\n```\n\n{markup.frame_table(text)}\n\n```{{=typst}}\n]\n```"
+
+
+def markdown(blocks: Sequence[str | pd.DataFrame], for_quarto: bool = False) -> str:
     return (
-        "\n\n".join(markup.escape(b) if isinstance(b, str) else markup.frame_table(formatted(b)) for b in blocks) + "\n"
+        "\n\n".join(
+            markup.escape(b) if isinstance(b, str) else _markdown_table(formatted(b), for_quarto) for b in blocks
+        )
+        + "\n"
     )

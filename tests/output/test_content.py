@@ -12,6 +12,7 @@ from scipy.special import expit, softmax
 import diagnostics
 from diagnostics.model.equation import equation
 from diagnostics.output.figures import FIGURES, style
+from diagnostics.output.figures.overview import forest
 from diagnostics.output.figures.sheet import Sheet
 from diagnostics.output.figures.steps import steps_sheet
 from diagnostics.output.report.data_section import summary_table
@@ -274,3 +275,15 @@ def test_units_with_their_own_terms_are_validated_within_units():
     result = diagnostics.diagnose(panel, "inv ~ value + capital + C(firm)", cluster="firm")
     assert result.prediction.metrics.at["r2", "estimate"] > 0.85
     assert "firm" not in " ".join(briefing.findings(result, 6))
+
+
+def test_a_forest_without_the_first_fit_says_whose_estimates_it_shows():
+    sheet = forest(diagnostics.diagnose(DATA / "iris.csv", target="Species"))
+    assert "under ridge regression" in sheet.caption and not re.search("as fitted|intervals", sheet.caption)
+
+
+def test_in_a_users_document_a_wide_table_shrinks_and_a_sentence_has_no_quotes(monkeypatch):
+    monkeypatch.setenv("QUARTO_FIG_FORMAT", "png")
+    result = diagnostics.diagnose(DATA / "boston.csv", "medv ~ lstat + rm")
+    assert re.search(r"size: 0\.\d+em", diagnostics.show(result.sensitivity)._repr_markdown_())
+    assert result.conclusions._repr_markdown_().split() == result.conclusions.split()

@@ -205,3 +205,8 @@ def test_validation_options_on_the_command_line(tmp_path):
         == 0
     )
     assert all(text in (tmp_path / "d.qmd").read_text() for text in ("hold-out of 200 rows", "threshold of 0.30"))
+
+
+def test_classes_of_one_row_each_cannot_be_stratified():
+    frame = sound(6).assign(town=list("abcdef"))
+    assert "stratified" not in diagnostics.diagnose(frame, "town ~ a", checks=[]).prediction.method

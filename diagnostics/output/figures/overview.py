@@ -17,7 +17,7 @@ from diagnostics.results.actions import readable_label
 from diagnostics.results.analysis import Analysis
 from diagnostics.text.wording import listing
 
-MOST_PANELS, MOST_FOREST_LINES = 6, 30
+MOST_PANELS, MOST_FITS, MOST_FOREST_LINES = 6, 4, 30
 
 
 def glance(result: Analysis) -> Sheet | None:
@@ -62,8 +62,8 @@ def forest(result: Analysis) -> Sheet | None:
     table = every[(every["comparable"] == "fully") & every["estimate"].notna()]
     if table.empty:
         return None
-    fits = list(dict.fromkeys(table["remedy"].sort_values(key=lambda name: name != AS_FITTED, kind="stable")))
-    fits = fits[: len(style.SERIES)]
+    changing = table.groupby("remedy", sort=False)["changed"].sum()
+    fits = sorted(changing.index, key=lambda name: (name != AS_FITTED, -changing[name]))[:MOST_FITS]
     # A change of sign or significance ranks before one of size, and that before none.
     calm = 2 - 1 * every["changed"] - 1 * (every["changed"] & (every["change"] != "size"))
     urgency = every.assign(calm=calm).groupby(level=0, sort=False).agg({"calm": "min", "p_value": "min"})
@@ -79,11 +79,15 @@ def forest(result: Analysis) -> Sheet | None:
     which += f" What changes {listing(elsewhere)} is a remedy on another scale, which cannot be drawn here." * bool(
         elsewhere
     )
-    how = "as fitted" + " and under each remedy that keeps its meaning" * (len(fits) > 1)
+    remedies = "each remedy that keeps its meaning" if len(fits) == len(changing) else "the remedies that change most"
+    how = listing([AS_FITTED] * (fits[0] == AS_FITTED) + [f"under {remedies}"] * (fits != [AS_FITTED]))
+    how = f"under {titles[fits[0]]}" if len(fits) == 1 and fits != [AS_FITTED] else how
+    has_intervals = bool(table["conf_low"].notna().any())
     caption = (
-        f"{'Each coefficient' if len(urgency) == len(spans) else 'The finite coefficients'} {how}, with 95% intervals; "
-        "per standard deviation of a continuous predictor. An interval that crosses the dashed line is not significant"
-        f"{'; a conclusion is safe when its marks agree' * (len(fits) > 1)}.{which}"
+        f"The coefficients {how}, per standard deviation of a continuous predictor."
+        + " Lines are 95% intervals, and one that crosses the dashed line is not significant." * has_intervals
+        + " A conclusion is safe when its marks agree." * (len(fits) > 1)
+        + which
     )
     height = 0.55 + len(names) * max(0.15, 0.075 * len(fits) + 0.05) + 0.13 * len(fits) * (len(fits) > 1)
     return Sheet([partial(_draw_forest, model, table, names, titles, spans)], caption, 1, max(height, 1.1))

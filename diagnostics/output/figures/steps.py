@@ -32,7 +32,9 @@ def _own_units(model: Model) -> float:
 
 def _draw(numbers: Array, is_ratio: bool, across: str, title: str, ax: Axes) -> None:
     """`numbers` has an estimate and its interval for each stage."""
-    estimate, low, high = (np.exp(numbers.clip(-30, 30)) if is_ratio else numbers).T
+    if is_ratio and np.nanmax(np.abs(numbers)) > np.log(1000):
+        is_ratio, across = False, f"Log of the {across.lower()}"
+    estimate, low, high = (np.exp(numbers) if is_ratio else numbers).T
     places = np.arange(len(numbers))
     ax.hlines(places, low, high, color=[style.GREY] * (len(places) - 1) + [style.BLUE], linewidth=1.2)
     ax.plot(estimate[:-1], places[:-1], "o", color=style.GREY)

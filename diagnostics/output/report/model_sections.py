@@ -22,13 +22,16 @@ def has_estimates(model: Model) -> bool:
     return not (model.diverged and np.isnan(model.estimates.estimate).all())
 
 
-def _effects(document: Document, model: Model) -> None:
+def _effects(document: Document, result: Analysis) -> None:
+    model = result.regression
     if not has_estimates(model):
         return document.add("The classes are separated, so maximum likelihood has no estimates to show.")
     if model.parameters:
         cells = journal.model_cells(model, beside_fitted=bool(model.repairs))
         document.table(cells.frame.rename_axis(columns="column"), cells.note, if_long="The effects")
-    return document.figure(None if model.diverged else effect_plots(model, 6 if model.repairs else 3))
+    return document.figure(
+        None if model.diverged or result.status == "fail" else effect_plots(model, 6 if model.repairs else 3)
+    )
 
 
 def mended_section(document: Document, result: Analysis) -> None:
@@ -44,7 +47,7 @@ def mended_section(document: Document, result: Analysis) -> None:
         document.box("lead", markup.joined(steps, rest, headlines.caveat(model)))
         document.table(answer.steps_shown(model), "The steps of mending.")
         document.figure(steps_sheet(model))
-    _effects(document, model)
+    _effects(document, final)
     if model.focus:
         document.content["fragility"] = final.fragility
         if sentences := list(answer.fragility_sentences(model, final.fragility)):
@@ -127,7 +130,7 @@ def model_section(document: Document, result: Analysis) -> None:
 
     if not is_shown:
         document.heading(2, "The model", anchor="model")
-        _effects(document, model)
+        _effects(document, result)
         if has_estimates(model):
             _fit_statistics(document, result)
     reported = final if is_shown else model
