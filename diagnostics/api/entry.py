@@ -17,11 +17,13 @@ from diagnostics.reading import load
 from diagnostics.reading.frames import as_frame
 from diagnostics.reading.options import READ_KEYWORDS, ReadOptions
 from diagnostics.reading.rereading import reread
+from diagnostics.runtime.progress import doing
 from diagnostics.spec import Spec
 
 Names = str | Sequence[str] | None
 
 
+@doing("Diagnosing")
 def diagnose(
     data: Any = None,
     formula: str | None = None,
@@ -100,6 +102,7 @@ def _outcome(x: Any, y: Any, target: str | None) -> pd.Series:
     return outcome.iloc[:, 0].rename(target or str(getattr(y, "name", None) or "y"))
 
 
+@doing("Reading")
 def read(path: Any, *, categorical: Names = None, **options: Any) -> pd.DataFrame:
     """The file as `diagnose` reads it. A column that cannot be read with certainty raises its error here."""
     for name in options:

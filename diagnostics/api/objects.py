@@ -19,6 +19,7 @@ from diagnostics.results.analysis import Analysis
 from diagnostics.results.comparison import ComparedModels, on_shared_rows
 from diagnostics.results.finding import CheckResult
 from diagnostics.results.json import result_dict
+from diagnostics.runtime.progress import doing
 from diagnostics.spec import Spec
 from diagnostics.text.display import Displayed, Text
 from diagnostics.text.plain import rounded
@@ -79,6 +80,7 @@ class Result(Analysis[Finding], Displayed):
             [*headlines.opening(self), *steps, *estimates, *alarms, headlines.overall_verdict(self), *fragile]
         )
 
+    @doing("Making every table")
     def to_dict(self, digits: int | None = None) -> dict[str, Any]:
         """The result as plain data that is strict JSON. `digits` rounds it, for snapshot tests."""
         if digits is not None and digits not in range(1, 18):
@@ -102,6 +104,7 @@ class Result(Analysis[Finding], Displayed):
 
         return write_one(lambda: compose(self, **options), path, [self.regression.sample.table.path], template, force)
 
+    @doing("Finding remedies")
     def blocks(self) -> list[str | pd.DataFrame]:
         rows = [
             (f.title, " ".join([f.summary, *([f"Remedy: {f.remedy.text}"] if f.remedy else [])]))
@@ -114,6 +117,7 @@ class Result(Analysis[Finding], Displayed):
             headlines.closing(self),
         ]
 
+    @doing("Finding remedies")
     def __repr__(self) -> str:
         opening = "\n".join(map(wrapped, headlines.opening(self)))
         return "\n\n".join([opening, "\n".join(map(repr, self.checks.values())), wrapped(headlines.closing(self))])

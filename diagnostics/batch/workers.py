@@ -1,7 +1,5 @@
 """Runs tasks on this machine's cores, or on a Dask cluster."""
 
-import os
-import signal
 from collections.abc import Generator, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
@@ -9,7 +7,7 @@ from pathlib import Path
 from diagnostics.batch.tasks import Task, make
 from diagnostics.errors import DiagnosticsError
 from diagnostics.output.report.rendering import scratch_folder
-from diagnostics.runtime import leftovers
+from diagnostics.runtime.processes import workers
 
 Made = tuple[str, dict[Path, bytes] | str]
 _DIED = "The process that worked on it died, perhaps for lack of memory."
@@ -21,24 +19,14 @@ def on_cores(tasks: Iterable[Task], jobs: int | None) -> Generator[Made]:
         yield from _on_cores(tasks, jobs, str(scratch))
 
 
-def _start_worker(parent: int) -> None:
-    # A signal can reach the whole group. The parent answers it, and stops its workers with all that they started.
-    for number in leftovers.STOPS:
-        signal.signal(number, signal.SIG_IGN)
-    leftovers.leave_with(parent)
-
-
 def _on_cores(tasks: Iterable[Task], jobs: int | None, scratch: str) -> Iterator[Made]:
     import joblib
     from joblib.externals.loky.process_executor import TerminatedWorkerError
 
     def run(some: Iterable[Task], at_once: int) -> Iterator[Made]:
-        # Each worker has a core to itself, so none may start threads of its own.
-        with joblib.parallel_config(
-            "loky", inner_max_num_threads=1, initializer=_start_worker, initargs=(os.getpid(),)
-        ):
-            pool = joblib.Parallel(at_once, return_as="generator_unordered", batch_size=1, max_nbytes=None)
-            yield from pool(joblib.delayed(make)(task, scratch) for task in some)
+        yield from workers(at_once, return_as="generator_unordered")(
+            joblib.delayed(make)(task, scratch) for task in some
+        )
 
     waiting, started = iter(tasks), dict[str, Task]()
 

@@ -30,7 +30,7 @@ from diagnostics.text.wording import listing
 
 # A curve smaller than this is not worth adding before the other checks look at the residuals.
 NEGLIGIBLE = 0.07
-MOST_BENDS = 8
+MOST_BENDS, LEADING = 8, 4
 MANY_KNOTS = 15
 WIDEST_INTERACTING_TERM = 4
 # A curve seen on all rows counts as confirmed if the rows other than the outliers show it at this level.
@@ -141,53 +141,62 @@ def fitted_candidate(fit: Fit, multiplicity: float) -> list[Candidate]:
     return [Candidate(FITTED, (), curve_of(axis.values, axis.knots), multiplicity)]
 
 
-def interaction_candidates(model: WorkingModel, fit: Fit, wanted: int = 2) -> list[Candidate]:
-    """The most promising pairs of terms. One pass over the rows scores all pairs at once."""
-    terms = [t for t in model.design.terms if len(t.factors) == 1 and len(t.columns) <= WIDEST_INTERACTING_TERM]
-    if len(terms) < 2:
-        return []
-    columns = [column for term in terms for column in term.columns]
-    x = model.design.x
-    shares = times(np.ones(len(x)), fit.weights.multiplicity)
-    centre = shares @ x / shares.sum()
-    weighted = fit.whiten(fit.residuals)
+class Pairs:
+    """The pairs of terms that could interact. One pass over the rows scores them all."""
 
-    def moments(rows: slice) -> Array:
-        block = x[rows].T[columns] - centre[columns, None]
-        weights = at(fit.row_information, rows)
-        return np.array([np.dot(block * weighted[rows], block.T), gram((block * block).T, weights)])
+    def __init__(self, model: WorkingModel, fit: Fit) -> None:
+        self.model, self.x = model, model.design.x
+        self.terms = [
+            t for t in model.design.terms if len(t.factors) == 1 and len(t.columns) <= WIDEST_INTERACTING_TERM
+        ]
+        self.columns = [column for term in self.terms for column in term.columns]
+        shares = times(np.ones(len(self.x)), fit.weights.multiplicity)
+        self.centre = shares @ self.x / shares.sum()
+        self._variances: Array | None = None
 
-    scores, variances = summed(moments, *x.shape)
-    starts = np.cumsum([0] + [len(term.columns) for term in terms[:-1]])
-    strength = np.divide(scores**2, variances, out=np.zeros_like(scores), where=variances > 0)
-    strength = np.triu(np.maximum.reduceat(np.maximum.reduceat(strength, starts, axis=0), starts, axis=1), 1)
+    def _centred(self, rows: slice) -> Array:
+        block = self.x[rows].T[self.columns]
+        return np.subtract(block, self.centre[self.columns, None], out=block)
 
-    def products(first: Term, second: Term, rows: slice) -> Array:
+    def _strength(self, fit: Fit) -> Array:
+        weighted, shape = fit.whiten(fit.residuals), (len(self.x), len(self.columns))
+        # Under least squares they are the same whatever has been added.
+        is_known = self._variances is not None and fit.is_least_squares
+
+        def moments(rows: slice) -> Array:
+            block = self._centred(rows)
+            scores = np.dot(block * weighted[rows], block.T)
+            return np.array([scores] if is_known else [scores, gram((block * block).T, at(fit.row_information, rows))])
+
+        scores, *others = summed(moments, *shape)
+        self._variances = variances = others[0] if others else np.asarray(self._variances)
+        starts = np.cumsum([0] + [len(term.columns) for term in self.terms[:-1]])
+        strength = np.divide(scores**2, variances, out=np.zeros_like(scores), where=variances > 0)
+        return np.triu(np.maximum.reduceat(np.maximum.reduceat(strength, starts, axis=0), starts, axis=1), 1)
+
+    def _products(self, first: Term, second: Term, rows: slice) -> Array:
+        x, centre = self.x, self.centre
         pairs = [(x[rows, a] - centre[a]) * (x[rows, b] - centre[b]) for a in first.columns for b in second.columns]
         return np.array(pairs).T
 
-    # Without any curve to test, the interactions have the whole level to themselves.
-    price = INTERACTION_PRICE if any(axis.is_continuous for axis in model.design.axes) else 1
-    candidates: list[Candidate] = []
-    for a, b in zip(*np.unravel_index(np.argsort(-strength, axis=None), strength.shape), strict=True):
-        if strength[a, b] <= 0 or len(candidates) == wanted:
-            break
-        first, second = terms[a], terms[b]
-        both = first.variables | second.variables
-        if not any(both <= term.variables for term in model.design.terms):
-            name = f"{first.name} × {second.name}"
-            candidates.append(
-                Candidate(
-                    name,
-                    (first, second),
-                    partial(products, first, second),
-                    price * comb(len(terms), 2) * model.siblings,
-                )
-            )
-    return candidates
+    def promising(self, fit: Fit, wanted: int = 2) -> list[Candidate]:
+        if len(self.terms) < 2:
+            return []
+        model, strength = self.model, self._strength(fit)
+        # Without any curve to test, the interactions have the whole level to themselves.
+        price = INTERACTION_PRICE if any(axis.is_continuous for axis in model.design.axes) else 1
+        multiplicity, candidates = price * comb(len(self.terms), 2) * model.siblings, list[Candidate]()
+        for a, b in zip(*np.unravel_index(np.argsort(-strength, axis=None), strength.shape), strict=True):
+            if strength[a, b] <= 0 or len(candidates) == wanted:
+                break
+            pair = first, second = self.terms[a], self.terms[b]
+            if not any(first.variables | second.variables <= term.variables for term in model.design.terms):
+                name = f"{first.name} × {second.name}"
+                candidates.append(Candidate(name, pair, partial(self._products, first, second), multiplicity))
+        return candidates
 
 
-def find_bends(model: WorkingModel, fit: Fit, suspected: Collection[str] = ()) -> Bends:
+def find_bends(model: WorkingModel, fit: Fit, suspected: Collection[str] = (), most: int = MOST_BENDS) -> Bends:
     candidates = curve_candidates(model)
     candidates += wiggle_candidates(fit, candidates) if fit.is_usable else []
     # For two classes, a curve in the linear predictor is a matter of the link, which goodness_of_fit tests.
@@ -196,13 +205,25 @@ def find_bends(model: WorkingModel, fit: Fit, suspected: Collection[str] = ()) -
         candidates += fitted_candidate(fit, FITTED_PRICE)
     found: list[Bend] = []
     scan: tuple[Bend, ...] = ()
-    runner_up, straight = None, fit
-    while fit.is_usable and len(found) < MOST_BENDS:
-        tried = screen(fit, candidates + interaction_candidates(model, fit))
+    runner_up, straight, pairs, ranked = None, fit, Pairs(model, fit), list[Bend]()
+
+    def merit(bend: Bend) -> float:
+        return _merit(bend) + SUSPECTS_LEAD * (bend.candidate.name in suspected)
+
+    while fit.is_usable and len(found) < most:
+        crossed = pairs.promising(fit)
+        # While those that led last time still show a plain curve, the many others can wait.
+        leading = [bend.candidate for bend in ranked if bend.candidate in candidates][:LEADING]
+        tried = screen(fit, leading + crossed) if 0 < len(leading) < len(candidates) - LEADING else []
+        if tried and _is_plain(max(tried, key=merit)):
+            fresh = {bend.candidate: bend for bend in tried}
+            ranked = sorted((fresh.get(bend.candidate, bend) for bend in ranked), key=merit, reverse=True)
+        else:
+            ranked = sorted(tried := screen(fit, candidates + crossed), key=merit, reverse=True)
         scan = scan or tuple(tried)
         if not tried:
             break
-        best = max(tried, key=lambda bend: _merit(bend) + SUSPECTS_LEAD * (bend.candidate.name in suspected))
+        best = max(tried, key=merit)
         needed = CONFIRMED_P * best.candidate.multiplicity if best.candidate.name in suspected else ALARM_P
         curved = fit
         if best.test.p * best.candidate.multiplicity < max(needed, NOTE_P) and best.size >= NEGLIGIBLE / 2:
@@ -217,6 +238,10 @@ def find_bends(model: WorkingModel, fit: Fit, suspected: Collection[str] = ()) -
         candidates = [each for each in candidates if each.name != best.candidate.name]
     sized = tuple(replace(bend, size=fit.size_of(bend.gain, fit.scale)) for bend in found)
     return Bends(sized, runner_up, scan, fit, straight)
+
+
+def _is_plain(bend: Bend) -> bool:
+    return bend.test.chi2 > OVERWHELMING_CHI2 + 2 * bend.test.df and bend.size > NEGLIGIBLE
 
 
 def _merit(bend: Bend) -> float:
@@ -247,13 +272,23 @@ def confirm(model: WorkingModel, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
         chi2 = min(ratio.chi2, test.chi2) if test.chi2 < OVERWHELMING_CHI2 else ratio.chi2
         test, gain = replace(test, chi2=chi2, scale=ratio.scale), (ratio.chi2 - test.df) * ratio.scale
     if curved.is_usable:
-        directions = fit.residualise(columns) @ fit.added(columns)[1]
+        directions = (
+            curved.q[:, fit.rank :] if fit.is_least_squares else fit.residualise(columns) @ fit.added(columns)[1]
+        )
         scores = directions * curved.residuals[:, None]
         chi2 = test.chi2
-        if not model.assumes(Assumption.RISKS) and _spread_varies(model, curved):
-            scores /= np.sqrt(np.maximum(1 - curved.leverage, 1e-8))[:, None]
-            total, by_case = directions.T @ fit.residuals, times(scores, fit.weights.multiplicity, -0.5)
-            chi2 = min(chi2, float(total @ np.linalg.pinv(by_case.T @ by_case) @ total))
+        if not model.assumes(Assumption.RISKS):
+            inflated = scores / np.sqrt(np.maximum(1 - curved.leverage, 1e-8))[:, None]
+            total, by_case = directions.T @ fit.residuals, times(inflated, fit.weights.multiplicity, -0.5)
+            robust = float(total @ np.linalg.pinv(gram(by_case)) @ total)
+            # The search for a pattern in the spread is slow, and is needed only where it could change the outcome.
+            is_overwhelming = (
+                robust / model.dependence.design_effect(inflated, fit.weights) > OVERWHELMING_CHI2 + 2 * test.df
+            )
+            if is_overwhelming or (
+                (robust < chi2 or model.dependence.blocks is not None) and _spread_varies(model, curved)
+            ):
+                chi2, scores = min(chi2, robust), inflated
         test = replace(test, chi2=chi2 / model.dependence.design_effect(scores, fit.weights))
     change = np.average((curved.mean - fit.mean)[fit.active] ** 2, weights=at(fit.weights.mass, fit.active))
     shift = float(np.sqrt(change * max(gain, 0) / max(gain + test.df * curved.scale, 1e-300)))
@@ -262,5 +297,5 @@ def confirm(model: WorkingModel, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
 
 
 def _spread_varies(model: WorkingModel, fit: Fit) -> bool:
-    scanned = find_spread(fit, model.design.axes, model.dependence).scanned
+    scanned = find_spread(fit, model.design.axes, model.dependence, only_scan=True).scanned
     return bool(scanned) and scanned[0].p < SPREAD_P

@@ -9,7 +9,7 @@ from functools import cached_property
 
 import numpy as np
 
-from diagnostics.checks.bends import Bend, Bends, confirm, find_bends, fitted_candidate, screen
+from diagnostics.checks.bends import MOST_BENDS, Bend, Bends, confirm, find_bends, fitted_candidate, screen
 from diagnostics.checks.grading import ALARM_P, NOTE_P
 from diagnostics.checks.outliers import SMALL_GROUP, Group, find_group
 from diagnostics.families.base import Assumption
@@ -40,7 +40,13 @@ class Case:
     def fit(self) -> Fit:
         return self.model.fit
 
-    @cached_property
+    def carried_to(self, model: WorkingModel) -> "Case":
+        """For a model with the same fit, which need not look for the same faults again."""
+        other = Case(model)
+        vars(other).update(vars(self), model=model)
+        return other
+
+    @property
     def without_residuals(self) -> str | None:
         """Why there are no residuals to examine, if there are none."""
         if self.model.without_errors:
@@ -79,13 +85,15 @@ class Case:
 
     @cached_property
     def apparent(self) -> Bends:
-        """The curves that show while the discordant rows are still in."""
-        return find_bends(self.model, self.without_copies)
+        """The curves that show while the discordant rows are still in; if those do harm, only the first."""
+        is_distorted = self.first_group and self.first_group.harmful
+        return find_bends(self.model, self.without_copies, most=1 if is_distorted else MOST_BENDS)
 
     @cached_property
     def mean(self) -> MeanFaults:
         model, fit, group = self.model, self.without_copies, self.first_group
         apparent = bends = self.apparent
+        searched_without = group.aside if group else _NO_ROWS
         if group and group.harmful:
             rest = group.rest if len(group.aside) == len(group.rows) else fit.without(group.aside)
             bends = find_bends(
@@ -93,11 +101,11 @@ class Case:
             )
         curved = fit
         if bends.found:
-            curved = (bends.fit if bends is apparent else fit.on(bends.fit.x)).settled()
+            curved = (bends.fit if bends is apparent else fit.plus(bends.fit.x[:, fit.x.shape[1] :])).settled()
             curved = curved if curved.converged else fit
             group = find_group(curved, self.model)
             rows = group.aside if group else _NO_ROWS
-            if len(rows) or bends is not apparent:
+            if len(rows) != len(searched_without) or not np.isin(rows, searched_without).all():
                 bends = find_bends(model, fit.without(rows), [bend.candidate.name for bend in bends.found])
         return MeanFaults(bends, curved, group, bool(apparent.found) and not bends.found)
 

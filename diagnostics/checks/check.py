@@ -24,6 +24,13 @@ class Subject:
         """Its working models, by name."""
         return {name: Case(working) for name, working in self.model.working_models.items()}
 
+    def followed_by(self, model: Model) -> "Subject":
+        """Another model, which keeps what has been found of this one if it has the very same fit."""
+        other = Subject(model)
+        if model.fit is self.model.fit and "" in self.cases:
+            vars(other)["cases"] = {"": self.cases[""].carried_to(model.working_models[""])}
+        return other
+
 
 @dataclass(frozen=True)
 class Check:
@@ -46,6 +53,8 @@ class Check:
     """Whether a remedy for another fault can clear or raise its alarm, and is judged by that."""
     takes_steps: bool = False
     """Whether mending the formula can uncover the next fault of its kind."""
+    needs_all_rows: bool = False
+    """Whether a part of a large table would not show its fault, and so cannot screen its remedies."""
     to_explain: Bearing = always
     """When its alarm bears on the effects, if only those are the purpose."""
     to_predict: Bearing = always

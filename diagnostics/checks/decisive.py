@@ -21,8 +21,12 @@ DECISIVE_SHIFT = 2.0
 # A row is named if it has this share of the move.
 LEAST_SHARE = 0.2
 DRAWS = 1500
+# If a short trial finds a move this common, more draws would not make it rare.
+TRIAL_DRAWS, COMMON = 100, 0.15
 # In sound data, only the cases with most leverage on a coefficient have any chance to decide it.
 CARRIERS, CANDIDATES = 24, 1000
+# In a large model, so have only the coefficients on which they have this share of the greatest leverage.
+MANY_CASES, MANY_COEFFICIENTS, LEAST_REACH = 2000, 30, 0.4
 
 
 class Decisive(NamedTuple):
@@ -71,13 +75,19 @@ def _chance(fit: Fit, counted: Array, total: float, sizes: Array, rest: Fit) -> 
     cases = _leading_cases(fit, fit.leverage)
     levers = fit.deletions.levers(cases, counted).T[counted > 0]
     places = np.argsort(-np.abs(levers).round(9), kind="stable")[:, :CARRIERS]
-    levers, (used, places) = np.take_along_axis(levers, places, 1), np.unique(places, return_inverse=True)
-    reached = 0
-    for residuals in _sound_residuals(fit, cases[used], sizes, rest):
-        drawn = _studentised(fit, residuals)
-        furthest = np.max([_together(drawn[:, own] * lever) for own, lever in zip(places, levers, strict=True)], axis=0)
-        reached = max(reached, int(np.sum(furthest >= total * (1 - 1e-9))))
-    return (reached + 1) / (DRAWS + 1)
+    levers = np.take_along_axis(levers, places, 1)
+    reach = np.abs(levers[:, :FEW]).sum(axis=1)
+    rivals = reach >= (LEAST_REACH * reach.max() if fit.n > MANY_CASES or len(reach) > MANY_COEFFICIENTS else 0)
+    levers, (used, places) = levers[rivals], np.unique(places[rivals], return_inverse=True)
+    for draws in (TRIAL_DRAWS, DRAWS):
+        reached = 0
+        for residuals in _sound_residuals(fit, cases[used], sizes, rest, draws):
+            drawn = _studentised(fit, residuals)
+            moves = [_together(drawn[:, own] * lever) for own, lever in zip(places, levers, strict=True)]
+            reached = max(reached, int(np.sum(np.max(moves, axis=0) >= total * (1 - 1e-9))))
+        if reached >= COMMON * draws:
+            break
+    return (reached + 1) / (draws + 1)
 
 
 def _together(moves: Array) -> Array:
@@ -103,27 +113,29 @@ def _with_their_like(fit: Fit, rows: Array, rest: Fit, column: int) -> tuple[Arr
     return rows, rest
 
 
-def _sound_residuals(fit: Fit, rows: Array, sizes: Array, rest: Fit) -> Iterator[Array]:
+def _sound_residuals(fit: Fit, rows: Array, sizes: Array, rest: Fit, draws: int) -> Iterator[Array]:
     """Standardised residuals for `rows`, once the model has been fitted to sound errors."""
     rng, q = np.random.default_rng(0), times(fit.q[rows], at(fit.weights.cases, rows), -0.5)
     left = np.maximum(1 - row_norms_squared(q), 1e-9)
     directions, lengths, _ = np.linalg.svd(q, full_matrices=False)
     # The other rows' pull on the fit is a sum of many, and so is normal.
-    elsewhere = (
-        rng.normal(size=(DRAWS, len(rows))) @ (directions * lengths * np.sqrt((1 - lengths**2).clip(0))) @ directions.T
-    )
-    for errors in _sound_errors(fit, rows, sizes, rest, rng):
-        plain = errors - errors @ q @ q.T - elsewhere
+    is_long = len(rows) > 4 * CARRIERS
+    pulls = rng.normal(size=(draws, len(lengths))) if is_long else rng.normal(size=(draws, len(rows))) @ directions
+    elsewhere = pulls * lengths * np.sqrt((1 - lengths**2).clip(0))
+    for errors in _sound_errors(fit, rows, sizes, rest, draws, rng):
+        plain = errors - (errors @ directions * lengths**2 + elsewhere) @ directions.T
         residuals = plain / np.sqrt(left)
         if np.isfinite(fit.df_inference):
-            squares = np.sum(plain**2, axis=1) + rng.gamma(max(round(fit.df_resid - left.sum(), 6), 1e-9) / 2, 2, DRAWS)
+            squares = np.sum(plain**2, axis=1) + rng.gamma(max(round(fit.df_resid - left.sum(), 6), 1e-9) / 2, 2, draws)
             residuals /= np.sqrt(np.maximum(squares, np.max(residuals**2, axis=1)) / fit.df_resid)[:, None]
         yield residuals
 
 
-def _sound_errors(fit: Fit, rows: Array, sizes: Array, rest: Fit, rng: np.random.Generator) -> Iterator[Array]:
+def _sound_errors(
+    fit: Fit, rows: Array, sizes: Array, rest: Fit, draws: int, rng: np.random.Generator
+) -> Iterator[Array]:
     """In each way that sound data like these could have them."""
-    shape = DRAWS, len(rows)
+    shape = draws, len(rows)
     if fit.weights.trials is None and is_two_valued(fit.y):
         risk = ((fit.mean[rows] - fit.y.min()) / np.ptp(fit.y)).clip(1e-9, 1 - 1e-9)
         yield (

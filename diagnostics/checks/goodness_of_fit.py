@@ -9,7 +9,7 @@ import pandas as pd
 from scipy import special
 
 from diagnostics.checks.base import Proposal, Verdict, adjusted_for, skipped
-from diagnostics.checks.bends import curve_candidates, fitted_candidate, interaction_candidates, screen
+from diagnostics.checks.bends import Pairs, curve_candidates, fitted_candidate, screen
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.grading import ALARM_P, Grade, Limits, grade, rules_out
@@ -183,7 +183,7 @@ def examine(case: Case) -> Verdict:
 
 def _proposals(case: Case) -> Iterator[Proposal]:
     model, fit = case.model, case.fit
-    candidates = curve_candidates(model) + interaction_candidates(model, fit, wanted=6)
+    candidates = curve_candidates(model) + Pairs(model, fit).promising(fit, wanted=6)
     bends = sorted(screen(fit, candidates), key=lambda bend: bend.test.df - bend.test.chi2)
     for wanted in (1, 3, 10):
         for proposal in reshaped(model, fit, [bend.candidate for bend in bends[:wanted]]):

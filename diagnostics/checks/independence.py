@@ -72,7 +72,7 @@ def _undeclared(case: Case) -> Verdict | None:
         related, key=lambda pair: (pair[0] >= LIMITS.warn and not pair[1].is_time, pair[0])
     )
     spec, method = model.spec.changed(**{keyword: column}), replace(model.method, covariance=Classical())
-    declared = Case(replace(model, spec=spec, dependence=dependence, method=method))
+    declared = case.carried_to(replace(model, spec=spec, dependence=dependence, method=method))
     verdict = over_time(declared) if dependence.cluster is None else within_groups(declared, dependence.cluster, column)
     if not verdict.is_alarm:
         return None
@@ -168,4 +168,5 @@ CHECK = Check(
     follows_the_fit=False,
     to_explain=through_errors,
     to_predict=_if_validation_is_misled,
+    needs_all_rows=True,
 )

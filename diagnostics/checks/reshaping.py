@@ -33,10 +33,11 @@ def polynomial_path(fit: Fit, axis: Axis, highest: int = HIGHEST_DEGREE) -> pd.D
     low, high = axis.quantiles([0, 1])
     highest = max(1, min(highest, axis.distinct - 1, fit.df_resid // 2))
     columns = np.polynomial.legendre.legvander(2 * (axis.values - low) / (high - low) - 1, highest)[:, 1:]
-    rows, lower = [], _with_columns(fit, axis, columns[:, :1])
+    is_straight = len(axis.columns) == 1 and np.array_equal(fit.x[:, axis.columns[0]], axis.values) and fit.intercept
+    rows, lower = [], fit if is_straight else _with_columns(fit, axis, columns[:, :1])
     rows.append((1, lower.deviance, np.nan, np.nan))
     for degree in range(2, highest + 1):
-        higher = _with_columns(fit, axis, columns[:, :degree])
+        higher = lower.plus(columns[:, degree - 1])
         if not higher.converged or lower.is_exact:
             break
         test = replace(lower.test_against(higher), df=1)

@@ -127,7 +127,7 @@ def examine(subject: Subject) -> Verdict:
 
 def _proposals(model: Model) -> Iterator[Proposal]:
     yield from [FIRTH] * (not model.spec.predicts)
-    yield ridge(model)
+    yield ridge(model, last_resort=not model.spec.predicts)
 
 
 def _beyond_least_squares(model: Model, verdict: Verdict) -> str | None:
@@ -144,4 +144,5 @@ CHECK = Check(
     captions={"sparse_levels": "Levels with little information."},
     measures={"expected_shrinkage": "expected shrinkage factor"},
     to_explain=_beyond_least_squares,
+    needs_all_rows=True,
 )

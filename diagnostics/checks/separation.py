@@ -97,4 +97,5 @@ CHECK = Check(
     assuming(Assumption.OVERLAP),
     methods="separation by linear programming (Konis 2007)",
     to_explain=_if_the_focus_is_lost,
+    needs_all_rows=True,
 )

@@ -326,4 +326,5 @@ CHECK = Check(
     },
     follows_the_fit=False,
     to_predict=NOT_PREDICTION,
+    needs_all_rows=True,
 )

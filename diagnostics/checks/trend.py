@@ -242,4 +242,5 @@ CHECK = Check(
     captions={
         "slopes": "Each slope as fitted, with time in the model, and where the residuals wander, in the changes."
     },
+    needs_all_rows=True,
 )

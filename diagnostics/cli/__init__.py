@@ -22,11 +22,8 @@ FAILED_CHECK, MENDABLE, INTERRUPTED = 1, 2, 130
 
 class Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
-        from diagnostics.runtime import progress
-
         try:
-            with progress.shown():
-                return super().invoke(context)
+            return super().invoke(context)
         except BrokenPipeError:
             raise
         except (DiagnosticsError, MemoryError, OSError) as error:

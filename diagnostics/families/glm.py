@@ -42,6 +42,8 @@ class Observed(NamedTuple):
     basis: Array
     weights: Weights
     offset: Array | None
+    is_orthonormal: bool = False
+    """Whether it is so to twelve digits."""
 
     def eta(self, gamma: Array) -> Array:
         return self.basis @ gamma + (0 if self.offset is None else self.offset)

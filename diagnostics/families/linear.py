@@ -45,7 +45,7 @@ class Linear(SingleIndex):
 
             return summed(part, *basis.shape)
 
-        inverse = np.linalg.inv(weighted_gram(basis, weights))
+        inverse = np.eye(basis.shape[1]) if rows.is_orthonormal else np.linalg.inv(weighted_gram(basis, weights))
         first = inverse @ pull(np.zeros(len(inverse)))
         # A second pass removes the rounding error, which shows when the outcome's mean is far above its spread.
         return Maximum(self, first + inverse @ pull(first), True)

@@ -88,6 +88,11 @@ class Estimator:
     def family_for(self, family: Family) -> Family:
         return family
 
+    @property
+    def starts_plainly(self) -> bool:
+        """Whether it sets out from the family's own fit to the rows as they are."""
+        return type(self).fit is Estimator.fit and type(self).family_for is Estimator.family_for
+
     def fit(self, problem: Problem, start: Array | None = None) -> Fitted:
         return replace(problem, family=self.family_for(problem.family)).fit(start)
 

@@ -200,7 +200,7 @@ class Firth(Alternative):
         fit = firth_fit(_single(start.fit), scale)
         doubtful = separation.diverged if separation else np.zeros(fit.x.shape[1], dtype=bool)
         own, equations = (
-            partial(firth_estimates, fit, scale, doubtful),
+            partial(firth_estimates, fit, scale, None if start.problem.is_pooled else doubtful),
             partial(firth_equations, fit, scale, bool(separation)),
         )
         return Solution(fit, fit.coefficients, self.description, own, equations)

@@ -49,7 +49,7 @@ class _Penalised:
             root = np.linalg.cholesky(weighted_gram(basis, weights))
         except np.linalg.LinAlgError:
             return -np.inf, gamma, np.eye(len(gamma))
-        leverage = weights * squared_norms_of_product(basis, np.linalg.inv(root).T)
+        leverage = weights * squared_norms_of_product(basis, linalg.lapack.dtrtri(root, lower=1)[0].T)
         value = np.log(np.diag(root)).sum() - np.sum(self.prior * self.family.unit_deviance(self.y, eta)) / 2
         self.best = (value, gamma) if value > self.best[0] else self.best
         gradient = score + basis.T @ (leverage * self.log_slope(eta[rows]) / 2)
@@ -63,23 +63,18 @@ class _Penalised:
         stalled = 0
         for _ in range(MOST_ITERATIONS):
             # The information overstates the curvature near separation. BFGS updates from recent steps correct it.
-            curvature = information
+            curvature = np.array(information, order="F")
             for moved, change in secants:
                 pulled = curvature @ moved
-                curvature = (
-                    curvature
-                    - np.outer(pulled, pulled) / (moved @ pulled)
-                    + np.outer(change, change) / (moved @ change)
-                )
-            values, vectors = np.linalg.eigh(np.nan_to_num(curvature))
-            inverse = (vectors / np.maximum(values, 1e-14 * values[-1] + 1e-300)) @ vectors.T
-            step = inverse @ gradient
+                for vector, size in ((pulled, -moved @ pulled), (change, moved @ change)):
+                    linalg.blas.dger(1 / size, vector, vector, a=curvature, overwrite_a=True)
+            step, along = _solved(curvature, np.array([gradient, gradient if direction is None else direction]).T).T
             if direction is not None:
-                along = inverse @ direction
                 slope = float(direction @ step / (direction @ along))
                 step -= slope * along
             remaining = step @ gradient
-            if not remaining > 1e-16 or stalled > 3 or not np.isfinite(value):
+            # Along a profile only the height is wanted, whose error is half of this.
+            if not remaining > (1e-16 if direction is None else 1e-10) or stalled > 3 or not np.isfinite(value):
                 break
             # Where the information has all but vanished, a full step would be absurdly long.
             step /= max(
@@ -101,6 +96,14 @@ class _Penalised:
             stalled = stalled + 1 if trial[0] - value < 1e-13 * abs(value) else 0
             gamma, (value, gradient, information) = gamma + step, trial
         return gamma, value, slope
+
+
+def _solved(curvature: Array, sides: Array) -> Array:
+    factor, solution, failed = linalg.lapack.dposv(curvature, sides)
+    if not failed and factor.diagonal().min() > 1e-6 * factor.diagonal().max():
+        return solution
+    values, vectors = np.linalg.eigh(np.nan_to_num(curvature))
+    return (vectors / np.maximum(values, 1e-14 * values[-1] + 1e-300)) @ (vectors.T @ sides)
 
 
 def firth_fit(fit: Fit, scale: float) -> Fit:
@@ -125,11 +128,17 @@ def firth_equations(fit: Fit, scale: float, is_separated: bool) -> Equations:
     return replace(fit.equations(), by_row=by_row, scale=scale, least_meat=float(is_separated))
 
 
-def firth_estimates(fit: Fit, scale: float, doubtful: Array, restarts: int = 3) -> Estimates:
-    """`fit` holds Firth's coefficients; `doubtful` masks the columns whose Wald intervals would be worst."""
+def firth_estimates(fit: Fit, scale: float, doubtful: Array | None, restarts: int = 3) -> Estimates:
+    """`fit` holds Firth's coefficients; `doubtful` masks the columns whose Wald intervals would be worst.
+
+    Without that, only the errors are wanted.
+    """
     penalised = _Penalised(fit, scale)
     top, _, information = penalised.at(fit.gamma)
     inverse_root = linalg.inv(linalg.cholesky(information))
+    root = fit.spread_out(fit.basis.transform @ inverse_root)
+    if doubtful is None:
+        return Estimates.wald(fit.coefficients, root, np.inf, "Firth's penalised likelihood")
     affordable = PROFILE_BUDGET / (len(fit.y) * (fit.rank**2 + 300))
     profiled = (
         np.ones_like(doubtful)
@@ -141,7 +150,7 @@ def firth_estimates(fit: Fit, scale: float, doubtful: Array, restarts: int = 3) 
         method = "Firth's penalised likelihood, with Wald intervals" + (
             " (profiled where it separates)" if any(profiled) else ""
         )
-    wald = Estimates.wald(fit.coefficients, fit.spread_out(fit.basis.transform @ inverse_root), np.inf, method)
+    wald = Estimates.wald(fit.coefficients, root, np.inf, method)
     p, limits = wald.p_value.copy(), np.array([wald.conf_low, wald.conf_high])
     target = special.chdtri(1, 1 - LEVEL) / 2
     for direction, column in zip(fit.basis.transform, fit.basis.kept, strict=True):
@@ -199,7 +208,7 @@ class _Profile:
         outside, distance = np.inf, max(1.0, 1.2 * inside)
         for _ in range(60):
             gamma, value, slope = self.at(estimate + distance * first_step, near)
-            if abs(value - height) < 1e-9 or outside - inside < 1e-6:
+            if abs(value - height) < 1e-8 or outside - inside < 1e-6:
                 break
             if value > height:
                 inside, near = distance, gamma

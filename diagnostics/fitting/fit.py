@@ -19,6 +19,7 @@ from diagnostics.fitting.estimates import Test
 from diagnostics.fitting.fitted import Fitted, Reduced
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import (
+    Basis,
     by_rows,
     elementwise,
     orthonormalise,
@@ -30,6 +31,7 @@ from diagnostics.numerics.linalg import (
     weighted_gram,
 )
 from diagnostics.numerics.ordered import Ordered
+from diagnostics.numerics.updating import appended, extended, reweighted
 
 FITTED = "the fitted values"
 SETS_AT_ONCE = 24
@@ -52,16 +54,18 @@ class Fit(Fitted):
         weights: Weights | None = None,
         start: Array | None = None,
         offset: Array | None = None,
+        basis: Basis | None = None,
     ) -> "Fit":
         """`start` is a guess at the linear predictor."""
         weights = weights or Weights()
-        basis, prior, guess = orthonormalise(x, weights.prior, intercept), weights.prior, None
+        basis = basis or orthonormalise(x, weights.prior, intercept)
+        prior, guess = weights.prior, None
         if len(basis.kept) == 0:
             return cls(x, y, family, weights, offset, basis, intercept, np.zeros(0))
         if start is not None and family.working_weights(start[:1]) is not None:
             own = start if offset is None else start - offset
             guess = basis.matrix.T @ (own if prior is None else np.where(prior > 0, prior * own, 0))
-        rows = Observed(y, basis.matrix, weights, offset)
+        rows = Observed(y, basis.matrix, weights, offset, basis.is_precise)
         found = family.maximise(rows, guess)
         found = found if found.converged or guess is None else family.maximise(rows, None)
         return cls(x, y, found.family, weights, offset, basis, intercept, found.gamma, converged=found.converged)
@@ -82,11 +86,36 @@ class Fit(Fitted):
         """The same rows with other columns."""
         return Fit.of(x, self.y, self.family, self.intercept, self.weights, None if cold else self.eta, self.offset)
 
+    @cached_property
+    def _precise_basis(self) -> Basis | None:
+        return self.basis if self.basis.is_precise else reweighted(self.basis, self.weights.prior)
+
     def plus(self, *columns: Array) -> "Fit":
-        return self.on(np.vstack([self.x.T, *(column.T for column in columns)]).T) if columns else self
+        if not columns:
+            return self
+        new = np.vstack([column.T for column in columns]).T.astype(float, copy=False)
+        x = appended(self.x, new)
+        if self._precise_basis is None or not np.isfinite(new).all():
+            return self.on(x)
+        basis = extended(self._precise_basis, new, self.weights.prior)
+        if not self.is_least_squares or self._precise_basis.matrix is not self.basis.matrix:
+            return Fit.of(x, self.y, self.family, self.intercept, self.weights, self.eta, self.offset, basis)
+        # In least squares the old directions keep their coefficients, so only the new ones need any work.
+        directions = basis.matrix[:, self.rank :]
+        whitened = self.whiten(directions)
+        gamma = self.residuals @ whitened
+        larger = replace(self, x=x, basis=basis, gamma=np.r_[self.gamma, gamma])
+        leverage = self.leverage + weighting.times(row_norms_squared(whitened), self.weights.cases, -1)
+        q = basis.matrix if self.row_information is None else appended(self.q, whitened)
+        vars(larger).update(eta=self.eta + directions @ gamma, leverage=np.minimum(leverage, 1.0), q=q)
+        return larger
 
     def under(self, weights: Weights) -> "Fit":
-        return Fit.of(self.x, self.y, self.family, self.intercept, weights, self.eta, self.offset)
+        brings_rows_back = self.weights.kept is not None and (
+            weights.kept is None or (weights.kept > self.active).any()
+        )
+        basis = None if brings_rows_back else reweighted(self.basis, weights.prior)
+        return Fit.of(self.x, self.y, self.family, self.intercept, weights, self.eta, self.offset, basis)
 
     def reweighted(self, precisions: Array) -> "Fit":
         return self.under(self.weights.more_precise(precisions))
@@ -204,11 +233,15 @@ class Fit(Fitted):
     @cached_property
     def q(self) -> Array:
         """The orthonormal factor of the weighted design."""
-        if self.row_information is None and np.abs(self.rotation - np.eye(self.rank)).max(initial=0) < 1e-11:
-            return self.basis.matrix
         matrix, rotation = self.basis.matrix, self.rotation
+        is_turned = np.abs(rotation - np.eye(self.rank)).max(initial=0) >= 1e-11
+        if self.row_information is None and not is_turned:
+            return matrix
         roots = np.ones(len(matrix)) if self.row_information is None else np.sqrt(self.row_information)
-        return by_rows(lambda rows: times(matrix[rows], rotation) * roots[rows, None], *matrix.shape)
+        return by_rows(
+            lambda rows: (times(matrix[rows], rotation) if is_turned else matrix[rows]) * roots[rows, None],
+            *matrix.shape,
+        )
 
     @cached_property
     def root(self) -> Array:

@@ -37,6 +37,8 @@ class Problem:
     dependence: Dependence
     rows: Array | None = None
     """The positions of these rows in the design, if they are not all of them."""
+    is_pooled: bool = False
+    """Whether Rubin's rules will make the intervals, so that only the errors are wanted."""
 
     def take(self, subset: Subset) -> "Problem":
         rows = subset.rows
@@ -52,6 +54,8 @@ class Problem:
 
     def only(self, columns: list[int]) -> "Problem":
         """The other columns become zero, and so are left out as aliased while every array keeps its shape."""
+        if len(columns) == self.x.shape[1]:
+            return self
         x = np.zeros_like(self.x)
         x[:, columns] = self.x[:, columns]
         return replace(self, x=x)

@@ -60,10 +60,10 @@ def _of_one_predictor(fit: Fit, design: Design, labels: tuple[str, ...]) -> tupl
 
     def reach(columns: list[int] | Array) -> Array:
         if fit.intercept and len(columns) == 2:
-            return _split_by(fit.x[:, columns[1]], sides)
+            return _split_by(fit.x[:, columns[1:]], sides)[:, 0]
         return separated_rows(fit.x[:, columns], sides, fit.intercept)
 
-    if fit.intercept and any(_split_by(column, sides).all() for column in fit.x.T):
+    if fit.intercept and _split_by(fit.x, sides).all(axis=0).any():
         rows = np.ones(len(fit.y), dtype=bool)
     else:
         rows = reach(fit.basis.kept)
@@ -108,12 +108,14 @@ def _of_several_classes(joint: JointFit, design: Design, labels: tuple[str, ...]
     return Separation(touched, bool(certain.all()), *found, diverged, apart), replace(joint, lost=lost)
 
 
-def _split_by(column: Array, sides: Array) -> Array:
-    """The rows that one column and the intercept separate, which its extremes on each side decide."""
-    for low, high in ((column[sides <= 0], column[sides >= 0]), (column[sides >= 0], column[sides <= 0])):
-        if len(low) and len(high) and low.max() <= high.min():
-            return (column < high.min()) | (column > low.max())
-    return np.zeros(len(sides), dtype=bool)
+def _split_by(x: Array, sides: Array) -> Array:
+    """For each column, the rows that it and the intercept separate, which its extremes on each side decide."""
+    found, below, above = np.zeros(x.shape, dtype=bool), x[sides <= 0], x[sides >= 0]
+    for low, high in ((below, above), (above, below)) if len(below) and len(above) else ():
+        top, bottom = low.max(axis=0), high.min(axis=0)
+        splits = top <= bottom
+        found[:, splits] |= (x[:, splits] < bottom[splits]) | (x[:, splits] > top[splits])
+    return found
 
 
 def separated_rows(x: Array, sides: Array, intercept: bool) -> Array:
@@ -124,8 +126,13 @@ def separated_rows(x: Array, sides: Array, intercept: bool) -> Array:
     separated = np.zeros(len(sides), dtype=bool)
     while x.shape[1] and not separated.all():
         remaining = np.flatnonzero(~separated)
+        # Most often it is levels with one outcome that separate, and those need no linear program.
+        if intercept and (found := _split_by(x[remaining], sides[remaining]).any(axis=1)).any():
+            separated[remaining[found]] = True
+            continue
         # A fresh basis for the rows that remain keeps narrow gaps among them visible.
-        basis = orthonormalise(x[remaining], None, intercept).matrix
+        left = x[remaining]
+        basis = orthonormalise(left[:, left.any(axis=0)] if intercept else left, None, intercept).matrix
         if basis.shape[1] == 0:
             break
         basis /= np.maximum(np.sqrt(row_norms_squared(basis)), 1e-300)[:, None]

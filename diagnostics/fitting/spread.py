@@ -81,7 +81,7 @@ class Spread:
     """The reciprocal variance of the log mean absolute residual."""
 
 
-def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spread:
+def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence, only_scan: bool = False) -> Spread:
     rows = fit.free
     weights, counts = fit.weights, at(fit.weights.multiplicity, rows)
     if weights.count(rows) < FEWEST_ROWS or not fit.is_usable:
@@ -109,7 +109,7 @@ def find_spread(fit: Fit, axes: tuple[Axis, ...], dependence: Dependence) -> Spr
         if not found:
             scanned, information = patterns, weights.count(rows) * np.average(counted, weights=counts) ** 2 / noise
         best = next((each for each in patterns if each.p < FOUND_P and each.ratio > FOUND_RATIO), None)
-        if best is None:
+        if best is None or only_scan:
             break
         found.append(best)
         by_row = by_row * best.by_row()

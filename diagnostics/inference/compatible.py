@@ -5,7 +5,7 @@ Parameters come from a bootstrap sample of the completed rows, so that their unc
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -13,7 +13,9 @@ from scipy import special
 
 from diagnostics.data.table import is_labels
 from diagnostics.data.weights import at, times
+from diagnostics.design.encoding import Term
 from diagnostics.design.expressions import Labels
+from diagnostics.design.formula import Factor
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
 from diagnostics.families.base import Family
@@ -78,6 +80,8 @@ class _Chain:
     """Complete columns that are no part of the model, but say something of the gaps."""
     learning: int
     """Rows after so many teach nothing, and are drawn without their outcomes."""
+    by_level: dict[str, Array] = field(default_factory=dict)
+    """For a plain factor, the design columns of each level."""
 
     def frame(self, names: set[str] | frozenset[str], rows: Array) -> pd.DataFrame:
         return pd.DataFrame({name: self.predictors[name].as_data(self.predictors[name].values[rows]) for name in names})
@@ -86,12 +90,23 @@ class _Chain:
         """The design columns that use a predictor, with it at `values`; NaN where a function is undefined."""
         design = self.problem.design
         terms = [term for term in design.terms if name in term.variables]
+        first, own = terms[0], self.predictors[name]
+        if len(terms) == 1 and first.factors == (Factor.column(name),):
+            if own.levels is None:
+                return list(first.columns), np.array(own.as_data(values))[:, None]
+            if name not in self.by_level:
+                self.by_level[name] = self._encoded(name, terms, pd.DataFrame(), np.arange(len(own.levels)))
+            return list(first.columns), self.by_level[name][values]
         frame = self.frame({each for term in terms for each in term.variables}, rows)
+        return [column for term in terms for column in term.columns], self._encoded(name, terms, frame, values)
+
+    def _encoded(self, name: str, terms: list[Term], frame: pd.DataFrame, values: Array) -> Array:
+        design = self.problem.design
         frame[name] = self.predictors[name].as_data(values)
         found = {factor: design.encoding.unchecked(factor, frame) for term in terms for factor in term.factors}
         columns = design.encoding.columns_for(found, {term.factors for term in terms})
         columns[np.logical_or.reduce([each.codes < 0 for each in found.values() if isinstance(each, Labels)])] = np.nan
-        return [column for term in terms for column in term.columns], columns
+        return columns
 
     def refresh(self, each: _Predictor) -> None:
         columns, new = self._columns(each.name, each.gaps, each.values[each.gaps])

@@ -11,9 +11,8 @@ from diagnostics.fitting.estimates import Estimates
 from diagnostics.fitting.estimator import Estimator, Solution, Start
 from diagnostics.fitting.estimators import ESTIMATORS, estimator_for
 from diagnostics.fitting.faults import Fault
-from diagnostics.fitting.fitted import Fitted
 from diagnostics.fitting.problem import Problem
-from diagnostics.fitting.separation import Separation, find_separation
+from diagnostics.fitting.separation import find_separation
 from diagnostics.inference.as_fitted import AsFitted
 from diagnostics.inference.bootstrap import Bootstrap
 from diagnostics.inference.covariance import (
@@ -49,8 +48,7 @@ COVARIANCES: dict[str, Covariance] = {
 
 @dataclass(frozen=True, eq=False)
 class Estimated:
-    ml_fit: Fitted
-    separation: Separation | None
+    start: Start
     solution: Solution
     estimates: Estimates
 
@@ -81,15 +79,20 @@ class Method:
         """Whether separation makes its estimates infinite."""
         return Fault.SEPARATION not in self.estimator.allows
 
-    def estimate(self, problem: Problem) -> Estimated:
+    def start(self, problem: Problem) -> Start:
         fit = self.estimator.fit(problem)
         if fit.rank == 0:
             raise DiagnosticsError("Every predictor is zero in the rows used, and the model has no intercept.")
         separation, limit = find_separation(fit, problem.design, problem.classes)
         # A fit that diverges has no settled dispersion; that of its limit is the estimate.
         fit = fit if limit.family == fit.family else replace(fit, family=limit.family)
-        solution = self.estimator.solve(Start(problem, fit, separation, limit))
-        diverged = separation if self.diverges else None
+        return Start(problem, fit, separation, limit)
+
+    def estimate(self, problem: Problem, start: Start | None = None) -> Estimated:
+        """`start` is that of another method, if this one would reach the same."""
+        start = replace(start, problem=problem) if start else self.start(problem)
+        solution = self.estimator.solve(start)
+        diverged = start.separation if self.diverges else None
         if diverged and diverged.complete:
             estimates = Estimates.without_errors(solution.estimate * np.nan, "no finite estimates")
         else:
@@ -98,7 +101,7 @@ class Method:
         if solution.fit.is_exact:
             # With no error left, a test would compare rounding errors.
             estimates = replace(estimates, p_value=estimates.p_value * np.nan)
-        return Estimated(fit, separation, solution, estimates.without(diverged.diverged) if diverged else estimates)
+        return Estimated(start, solution, estimates.without(diverged.diverged) if diverged else estimates)
 
 
 def _covariance(spec: Spec, estimator: Estimator, inherited: Errors | None) -> Covariance:

@@ -10,6 +10,7 @@ from diagnostics.numerics.arrays import Array
 from diagnostics.runtime.progress import track
 
 IMPUTATIONS, BURN_IN, THINNING = 20, 30, 5
+BURN_IN_ROWS = 10_000
 LARGE_DESIGN, IMPUTATIONS_IF_LARGE, IMPUTATIONS_IN_A_FOLD = 2_000_000, 5, 3
 
 
@@ -24,6 +25,11 @@ def sweeps(cells: int, in_a_fold: bool, burn_in: int, thinning: int) -> Iterator
     )
 
 
+def _fingerprints(data: Array) -> Array:
+    """One number that tells rows apart, which is far quicker to sort by than all their columns."""
+    return sum(np.where(np.isnan(column), 7.0, column) * np.sqrt(k + 2.5) for k, column in enumerate(data.T)).round(8)  # type: ignore[union-attr]
+
+
 def completed_designs(x: Array, informants: Array, columns: Array, seed: int, learning: int) -> Iterator[Array]:
     """Draws the missing cells of `columns` from a joint normal model of them and the informants.
 
@@ -32,17 +38,29 @@ def completed_designs(x: Array, informants: Array, columns: Array, seed: int, le
     from diagnostics.inference.gibbs import Sampler
 
     data, in_a_fold = np.column_stack([x[:, columns], informants]), learning < len(x)
-    centre, spread = np.nanmean(data, axis=0), np.nanstd(data, axis=0)
-    spread[spread == 0] = 1
-    data = (data - centre) / spread
+    centre, spread = np.array([(np.nanmean(column), np.nanstd(column) or 1) for column in data.T]).T
+    data -= centre
+    data /= spread
     # Draws are dealt out in an order that depends on the values alone.
-    order = np.lexsort((*np.round(np.nan_to_num(data, nan=np.inf), 8).T, np.arange(len(x)) >= learning))
+    keys = np.round(np.nan_to_num(data, nan=np.inf), 8).T if data.size <= LARGE_DESIGN else [_fingerprints(data)]
+    order = np.lexsort((*keys, np.arange(len(x)) >= learning))
     sampler, back = Sampler(np.ascontiguousarray(data[order]), seed, learning), np.argsort(order)
+    gaps = np.nonzero(np.isnan(x))
     rows, places = np.nonzero(np.isnan(x[:, columns]))
-    for is_kept in sweeps(data.size, in_a_fold, BURN_IN, THINNING):
+    burn_in = BURN_IN
+    if (step := learning // max(BURN_IN_ROWS, 50 * data.shape[1])) > 2:
+        # A part of the rows brings the chain near its end, and the sweeps between draws do the rest.
+        part = sampler.data[:learning:step].copy()
+        if not np.isnan(part).all(axis=0).any():
+            first, burn_in = Sampler(part, seed), 0
+            for _ in range(BURN_IN):
+                first.update()
+            sampler.start_from(first)
+    for is_kept in sweeps(data.size, in_a_fold, burn_in, THINNING):
         sampler.update()
         if is_kept:
-            completed = np.nan_to_num(x)
+            completed = x.copy(order="F")
+            completed[gaps] = 0
             completed[rows, columns[places]] = sampler.data[back[rows], places] * spread[places] + centre[places]
             yield completed
 

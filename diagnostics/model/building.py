@@ -16,6 +16,7 @@ from diagnostics.families import choose_family
 from diagnostics.families.base import Family
 from diagnostics.families.outcome import Coding, Outcome
 from diagnostics.fitting.estimator import Estimator
+from diagnostics.fitting.estimators import estimator_for
 from diagnostics.fitting.problem import Problem
 from diagnostics.fitting.resampling import Subset
 from diagnostics.fitting.selection import search
@@ -28,12 +29,14 @@ from diagnostics.model.sample import Sample, choose_sample, crossed_column, outc
 from diagnostics.model.weighting import dependence_in, weights_in
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import orthonormalise
+from diagnostics.runtime.progress import doing
 from diagnostics.runtime.threads import one_blas_thread
 from diagnostics.spec import FAMILY_OPTIONS, Spec
 from diagnostics.text.wording import count, listing, quoted
 
 # Completed copies of the data are kept, to average effects over, until they have this many rows.
 AVERAGED_ROWS = 5000
+OF_THE_METHOD = ("covariance", "estimator", "missing", "auxiliary")
 _INSTEAD = {
     "weights": " For repeated rows give `frequencies`, for successes `trials`, and for a survey `sampling_weights`.",
     "exposure": " Give `offset`, on the scale of its linear predictor.",
@@ -41,11 +44,15 @@ _INSTEAD = {
 }
 
 
+@doing("Fitting")
 @one_blas_thread()
-def build_model(table: Table, spec: Spec) -> Model:
+def build_model(table: Table, spec: Spec, earlier: Model | None = None, among: Array | None = None) -> Model:
+    """`earlier` lends its design and its fit, if only the method differs. `among` masks the rows that may be used."""
     sample = choose_sample(table.as_read, spec)
+    if among is not None:
+        sample = sample.among(among)
     if spec.select is None:
-        return _fitted(sample, spec)
+        return _fitted(sample, spec, earlier if earlier and _has_the_same_fit(earlier, sample, spec) else None)
     plain = replace(spec, select=None, estimator=Estimator.name, covariance="classical", missing="drop")
     candidates = _fitted(sample, plain)
     found = search(candidates.problem.with_copies(candidates.fit), spec)
@@ -69,22 +76,38 @@ def alone(model: Model, name: str, method: Model | None = None) -> Model:
     return _fitted(replace(sample, formula=formula, columns=columns, used=used), spec)
 
 
-def _fitted(sample: Sample, spec: Spec) -> Model:
-    table, weights = sample.table, weights_in(sample.frame, spec)
-    design = build_design(table, sample.frame, sample.formula, spec.categorical, weights.cases)
+def _has_the_same_fit(model: Model, sample: Sample, spec: Spec) -> bool:
+    is_same = replace(spec, **{name: getattr(model.spec, name) for name in OF_THE_METHOD}) == model.spec
+    is_plain = all(estimator_for(each).starts_plainly for each in (spec, model.spec))
+    is_ours = model.start is not None and model.learner is None and model.users_fit is None
+    return is_same and is_plain and is_ours and np.array_equal(sample.used, model.sample.used)
+
+
+def _fitted(sample: Sample, spec: Spec, same: Model | None = None) -> Model:
+    table, weights = sample.table, same.weights if same else weights_in(sample.frame, spec)
+    design = same.design if same else build_design(table, sample.frame, sample.formula, spec.categorical, weights.cases)
     family, outcome = _family_and_outcome(sample, design, spec)
     method = Method.of(spec, family, sample.formula.response.code, table.inherited.errors)
     layout = family.layout(outcome, design, spec)
     dependence = dependence_in(table, sample.positions, spec, crossed_column(table, spec))
     rows = design.x, outcome.y, design.offset, weights, dependence
-    problem = Problem(spec, family, design, layout, outcome.labels, *rows)
+    imputes = spec.missing == "impute" and bool(sample.incomplete.any())
+    problem = Problem(spec, family, design, layout, outcome.labels, *rows, is_pooled=imputes)
     _require_estimable(problem, sample)
-    found = method.estimate(problem)
-    solution, inputs = found.solution, (spec, sample, outcome, design, layout, weights, dependence, method)
+    found = method.estimate(problem, same.start if same else None)
+    start, solution = found.start, found.solution
+    inputs = spec, sample, outcome, design, layout, weights, dependence, method
     model = ModelOf(
-        *inputs, found.ml_fit, solution.fit, found.separation, found.estimates, solution.tuning, solution.innovations
+        *inputs,
+        start.fit,
+        solution.fit,
+        start.separation,
+        found.estimates,
+        solution.tuning,
+        solution.innovations,
+        start=start,
     )
-    return _imputed(model) if spec.missing == "impute" and sample.incomplete.any() else model
+    return _imputed(model, same) if imputes else model
 
 
 def _family_and_outcome(sample: Sample, design: Design, spec: Spec) -> tuple[Family, Outcome]:
@@ -143,18 +166,35 @@ def _case_by_case(problem: Problem) -> tuple[Problem, Array]:
     return replace(some, weights=replace(some.weights, cases=None), rows=None), single
 
 
-def _imputed(model: Model) -> Model:
+def _imputed(model: Model, same: Model | None) -> Model:
+    """`same` lends its draws, if it has any: they do not depend on the method."""
     method, kept = model.method, model.ml_fit.basis.kept
     if not (method.estimator.pools and method.covariance.pools):
         what = "a bootstrap" if method.estimator.pools else f"estimator={quoted(model.spec.estimator)}"
         raise DiagnosticsError(f"missing='impute' does not go with {what}, which Rubin's rules cannot pool.")
     problem, rows = incomplete_problem(model)
-    problem, single = _case_by_case(problem)
-    designs, bent = completed_designs(model, problem, rows[single]), is_chained(model)
+    problem, single = _case_by_case(replace(problem, is_pooled=True))
+    gaps, draws, bent = np.nonzero(np.isnan(problem.x)), list[tuple[Array, pd.DataFrame | None]](), is_chained(model)
+
+    def filled(values: Array) -> Array:
+        x = problem.x.copy(order="F")
+        x[gaps] = values
+        return x
+
+    lent = same.draws if same and same.spec.auxiliary == model.spec.auxiliary else ()
+    designs = (
+        ((filled(cells), values) for cells, values in lent) if lent else completed_designs(model, problem, rows[single])
+    )
     analyses, some = [], list[tuple[Array, pd.DataFrame | None]]()
+    # Without its terms, no time is spent on naming those that separate.
+    pooled_problem = replace(problem, design=replace(problem.design, terms=()))
     for x, values in designs:
-        analyses.append(method.estimate(replace(problem, x=x).only(kept.tolist())).estimates)
-        some += [(x, values)] * (len(some) * len(x) < AVERAGED_ROWS)
+        analyses.append(
+            method.estimate(replace(pooled_problem if model.separation else problem, x=x).only(kept.tolist())).estimates
+        )
+        is_kept = len(some) * len(x) < AVERAGED_ROWS
+        some += [(x, values)] * is_kept
+        draws.append((x[gaps], values if is_kept else None))
     if any(np.isnan(analysis.estimate[model.layout.of_columns(kept)]).any() for analysis in analyses):
         raise DiagnosticsError("The imputed data sets have no finite estimates. Use estimator='firth' as well.")
     drawn = f"{len(analyses)} imputations of {len(rows):,} rows{', drawn to agree with the model' * bent}"
@@ -164,6 +204,7 @@ def _imputed(model: Model) -> Model:
         model,
         estimates=pooled.citing(*sources),
         imputed_rows=rows,
+        draws=tuple(draws),
         completed=population(model, problem, rows[single], some),
     )
 

@@ -19,7 +19,7 @@ from diagnostics.families import LOGISTIC
 from diagnostics.families.base import Assumption, Explained, Family
 from diagnostics.families.outcome import Contrast, Outcome
 from diagnostics.fitting.estimates import Estimates, Test
-from diagnostics.fitting.estimator import Estimator
+from diagnostics.fitting.estimator import Estimator, Start
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
 from diagnostics.fitting.fitted import Fitted, Reduced
@@ -71,6 +71,8 @@ class ModelOf(Generic[F]):
     imputed_rows: Array | None = None
     """After imputation, the positions in the table of all the rows that the estimates rest on."""
     completed: Population | None = None
+    draws: tuple[tuple[Array, pd.DataFrame | None], ...] = ()
+    """For each imputation, the design's missing cells; and for the first few, the predictors themselves."""
     caveat: str | None = None
     siblings: int = 1
     """For a working model, how many there are."""
@@ -82,6 +84,8 @@ class ModelOf(Generic[F]):
     users_fit: Any = None
     """The statsmodels results that the user gave."""
     repairs: "tuple[Repair, ...]" = ()
+    start: Start | None = None
+    """What its estimator set out from, which another can use too."""
 
     @property
     def family(self) -> Family:

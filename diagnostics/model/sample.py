@@ -42,6 +42,10 @@ class Sample:
         frame = self.table.frame[list(self.columns)]
         return frame if self.used.all() else frame[self.used]
 
+    def among(self, rows: Array) -> "Sample":
+        missing = {name: mask & rows for name, mask in self.missing.items() if (mask & rows).any()}
+        return replace(self, missing=missing, set_aside=self.set_aside | ~rows, used=self.used & rows)
+
     @property
     def incomplete(self) -> Array:
         return ~self.used & ~self.set_aside

@@ -28,6 +28,8 @@ def row_blocks(rows: int, width: int) -> list[slice]:
 
 def summed(function: Callable[[slice], Array], rows: int, width: int) -> Array:
     """The sum of `function` over blocks of rows. The grouping of the sum does not depend on the number of threads."""
+    if rows * width <= BLOCK_CELLS:
+        return function(slice(0, max(rows, 1)))
     blocks = row_blocks(rows, width)
     shares = [blocks[k::SHARES] for k in range(min(SHARES, len(blocks)))]
     return reduce(np.add, mapped(lambda share: reduce(np.add, map(function, share)), shares, rows * width))
@@ -146,13 +148,16 @@ class Basis:
     """Turns coefficients of `matrix` into coefficients of the kept design columns."""
     kept: Array
     triangle: Array
-    """R of the weighted design, aliased columns included: R'R = X'WX."""
+    """A root of the weighted design, aliased columns included: R'R = X'WX."""
     is_precise: bool = False
     """Whether `matrix` is known to be orthonormal to twelve digits."""
 
 
-def orthonormalise(x: Array, weights: Array | None, intercept: bool) -> Basis:
-    """QR after centring. A column that is a combination of earlier ones is left out."""
+def orthonormalise(x: Array, weights: Array | None, intercept: bool, lengths: Array | None = None) -> Basis:
+    """QR after centring. A column that is a combination of earlier ones is left out.
+
+    `lengths` are those that the columns had, if something has been taken out of them already.
+    """
     count, width = x.shape
     centre = np.zeros(width)
     if intercept:
@@ -169,7 +174,7 @@ def orthonormalise(x: Array, weights: Array | None, intercept: bool) -> Basis:
         centred = reduce(lambda first, second: _triangle(np.vstack([first, second])), parts)
     triangle = centred + np.outer(centred[:, 0], centre)
     # Rounding error is relative to the length of a column before centring.
-    kept, factor = _independent_columns(centred, row_norms(triangle.T))
+    kept, factor = _independent_columns(centred, row_norms(triangle.T) if lengths is None else lengths)
     if len(kept) == 0:
         return Basis(np.zeros((count, 0)), factor, kept, triangle)
     transform = linalg.solve_triangular(factor, np.eye(len(kept)))

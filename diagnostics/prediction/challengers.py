@@ -250,7 +250,7 @@ def challenge(base: Prediction, chosen: Any = None) -> Challenge:
     features, owners, names = learners.plain_features(rows)
     standard = contenders(rows, features, min(rows.size(train) for train, _ in base.splits.pairs))
     wanted, folds = _wanted(standard, chosen), range(len(base.splits.pairs))
-    tasks = list(product(wanted, folds))
+    tasks = [(name, fold) for fold, name in product(folds, wanted)]
     free_cores = cores if all(contender.is_standard for contender in wanted.values()) else here_only
     with quietly():
         results = shared_out(
@@ -258,7 +258,6 @@ def challenge(base: Prediction, chosen: Any = None) -> Challenge:
             tasks,
             "Challengers",
             free_cores=free_cores,
-            or_threads=True,
         )
     tried, entries, failures = dict(zip(tasks, results, strict=True)), {}, {}
     for name, contender in wanted.items():

@@ -1,5 +1,6 @@
 """The standard challengers, each with its preprocessing and light tuning."""
 
+from dataclasses import replace
 from importlib.util import find_spec
 from typing import Any
 
@@ -16,10 +17,12 @@ from diagnostics.fitting.estimators import ESTIMATORS
 from diagnostics.numerics.arrays import Array
 from diagnostics.prediction.learners import Contender
 from diagnostics.prediction.rows import Rows
-from diagnostics.prediction.tuned import Neighbours, TunedTree
+from diagnostics.prediction.tuned import Condensed, Neighbours, TunedTree
 
 # With more columns than this, a polynomial has squares but no products.
 MOST_COLUMNS_FOR_PRODUCTS = 25
+# With more than the first of these, a learner gets a linear score of all the columns, and so many of them.
+MOST_COLUMNS, KEPT_COLUMNS = 100, 10
 
 
 def _boosting(classify: bool, rows: int, seed: int) -> tuple[Any, str]:
@@ -33,11 +36,21 @@ def _boosting(classify: bool, rows: int, seed: int) -> tuple[Any, str]:
     return kind(max_iter=150, learning_rate=0.06, min_samples_leaf=leaf, max_bins=63, random_state=seed), "scikit-learn"
 
 
+def _condensed(contender: Contender, classify: bool) -> Contender:
+    if contender.estimator is None:
+        plain = linear_model.LogisticRegression() if classify else linear_model.LinearRegression()
+        return Contender(make_pipeline(Condensed(classify), StandardScaler(), plain), "ridge", contender.most_rows)
+    steps = [step for _, step in getattr(contender.estimator, "steps", [("", contender.estimator)])]
+    tuning = "; ".join(filter(None, [contender.tuning, f"on a linear score and {KEPT_COLUMNS} columns"]))
+    return replace(contender, estimator=make_pipeline(Condensed(classify, KEPT_COLUMNS), *steps), tuning=tuning)
+
+
 def contenders(rows: Rows, features: Array, training_rows: int) -> dict[str, Contender]:
     model, classify, seed = rows.model, bool(rows.model.outcome.labels), rows.model.spec.seed
     folds = (StratifiedKFold if classify else KFold)(3, shuffle=True, random_state=seed)
     scoring = "neg_log_loss" if classify else "neg_mean_squared_error"
-    products = features.shape[1] <= MOST_COLUMNS_FOR_PRODUCTS
+    is_wide = features.shape[1] > MOST_COLUMNS
+    products = is_wide or features.shape[1] <= MOST_COLUMNS_FOR_PRODUCTS
     squares = make_union(FunctionTransformer(), FunctionTransformer(np.square))
     if classify:
         shrunk, inverses = (
@@ -79,4 +92,9 @@ def contenders(rows: Rows, features: Array, training_rows: int) -> dict[str, Con
             GridSearchCV(boosted, {"max_depth": [2, 4]}, scoring=scoring, cv=folds), f"{library}, depth tuned", 20_000
         ),
     }
+    if is_wide:
+        forest.set_params(n_estimators=50, max_samples=min(0.5, 2000 / min(training_rows, 10_000)))
+        standard["random forest"] = replace(standard["random forest"], tuning="50 trees")
+        standard["gradient boosting"] = Contender(boosted.set_params(max_depth=3), f"{library}, depth 3", 20_000)
+        standard = {name: _condensed(each, classify) for name, each in standard.items()}
     return {name: contender for name, contender in standard.items() if classify or name != "naive Bayes"}

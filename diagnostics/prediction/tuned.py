@@ -4,10 +4,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, clone, is_classifier
+from sklearn.base import BaseEstimator, TransformerMixin, clone, is_classifier
 from sklearn.neighbors import NearestNeighbors
 
 from diagnostics.numerics.arrays import Array
+from diagnostics.numerics.linalg import row_norms_squared
 
 
 class Neighbours(BaseEstimator):
@@ -81,3 +82,47 @@ class TunedTree(BaseEstimator):
 
     def predict(self, x: Array) -> Array:
         return self.best_estimator_.predict(x)
+
+
+class Condensed(TransformerMixin, BaseEstimator):
+    """For many columns: a ridge model's score from all of them, and the few that a flexible learner could use best."""
+
+    def __init__(self, classify: bool = False, columns: int = 0) -> None:
+        self.classify, self.columns = classify, columns
+
+    def fit_transform(self, x: Array, y: Array) -> Array:
+        """A training row's score is made without that row, or the learner would trust it too much."""
+        targets = 1.0 * (y[:, None] == np.unique(y)[1:]) if self.classify else y[:, None]
+        self.centre_, spread = x.mean(axis=0), x.std(axis=0)
+        spread[spread == 0] = np.inf
+        z, targets = (x - self.centre_) / spread, targets - targets.mean(axis=0)
+        values, vectors = np.linalg.eigh(z.T @ z)
+        pulls = z.T @ targets
+        along, penalties = vectors.T @ pulls, len(y) * np.geomspace(1e-4, 1e2, 13)
+        # By generalised cross-validation.
+        shares = values / (values + penalties[:, None])
+        left = np.sum(targets**2) - (2 - shares) / (values + penalties[:, None]) @ np.sum(along**2, axis=1)
+        penalty = penalties[np.argmin(left / np.maximum(len(y) - 1 - shares.sum(axis=1), 1e-9) ** 2)]
+        slopes = vectors @ (along / (values + penalty)[:, None])
+        residuals, leverage = targets - z @ slopes, row_norms_squared(z @ (vectors / np.sqrt(values + penalty)))
+        # A straight effect shows in the first, a curve in the second, and a part in an interaction in the third.
+        squares = z * z - 1
+        parts = (
+            pulls / targets.std(axis=0),
+            *((squares.T @ (r - r.mean(axis=0))) / r.std(axis=0) for r in (residuals, residuals**2)),
+        )
+        promise = np.sum(parts[0] ** 2, axis=1) + np.sum(parts[1] ** 2 + parts[2] ** 2, axis=1) / np.maximum(
+            squares.var(axis=0), 1
+        )
+        self.kept_, self.slopes_ = (
+            np.sort(np.argsort(-np.nan_to_num(promise))[: self.columns]),
+            slopes / spread[:, None],
+        )
+        return np.column_stack([targets - residuals / (1 - leverage)[:, None], x[:, self.kept_]])
+
+    def fit(self, x: Array, y: Array) -> "Condensed":
+        self.fit_transform(x, y)
+        return self
+
+    def transform(self, x: Array) -> Array:
+        return np.column_stack([(x - self.centre_) @ self.slopes_, x[:, self.kept_]])

@@ -15,6 +15,7 @@ from diagnostics.prediction.outcomes import Outcomes, learnt, measure
 from diagnostics.prediction.performance import Prediction
 from diagnostics.prediction.rows import Learner, Rows
 from diagnostics.runtime.processes import here_only, shared_out
+from diagnostics.runtime.progress import doing
 from diagnostics.runtime.threads import cores, one_blas_thread
 from diagnostics.text.wording import count, fixed
 
@@ -61,6 +62,7 @@ class Options:
         return None if isinstance(self.threshold, str) else self.threshold
 
 
+@doing("Validating")
 @one_blas_thread()
 def validate(model: Model, method: str = "cv", **given: Any) -> Prediction:
     options = Options.of(**given)

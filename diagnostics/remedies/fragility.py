@@ -17,6 +17,7 @@ from diagnostics.model.focal import Effect, effects_of, sole_term, stated_values
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import row_norms
+from diagnostics.runtime.progress import doing
 from diagnostics.runtime.threads import one_blas_thread
 
 # Beyond this share of the rows, what is left is another study.
@@ -27,6 +28,7 @@ COMMON_RISK = 0.15
 
 
 @one_blas_thread()
+@doing("Looking for the rows that overturn it")
 def fragility(model: Model) -> pd.DataFrame:
     rows: list[dict[str, Any]] = []
     for name in model.questions:

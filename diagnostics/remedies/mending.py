@@ -8,7 +8,6 @@ import numpy as np
 from diagnostics.checks import CHECKS
 from diagnostics.checks.base import HC3_ERRORS, Proposal
 from diagnostics.checks.bends import Candidate
-from diagnostics.checks.check import Subject
 from diagnostics.checks.grading import Grade
 from diagnostics.checks.linearity import LIMITS as CURVE_LIMITS
 from diagnostics.checks.purpose import the_effect
@@ -22,6 +21,7 @@ from diagnostics.model.focal import effects_of
 from diagnostics.numerics.arrays import Array
 from diagnostics.remedies import shapes
 from diagnostics.remedies.trials import Examination, attempt
+from diagnostics.runtime.progress import track
 from diagnostics.runtime.threads import one_blas_thread
 
 # Each coefficient that mending adds needs this many rows or events, and a reader can follow only so many.
@@ -87,6 +87,7 @@ class _Mending:
     start: Examination
     now: Examination
     repairs: list[Repair] = field(default_factory=list)
+    taken: list[tuple[str, Proposal]] = field(default_factory=list)
     settled: set[str] = field(default_factory=set)
     """What has been decided, and is not to be undone: keywords, and the forms of predictors."""
 
@@ -94,10 +95,15 @@ class _Mending:
         wanted = examination.model.spec.checks
         return [name for name in CHECKS if (wanted is None or name in wanted) and examination.verdict(name).is_alarm]
 
+    def has_alarm(self, name: str) -> bool:
+        wanted = self.now.model.spec.checks
+        return (wanted is None or name in wanted) and self.now.verdict(name).is_alarm
+
     def take(self, check: str, proposal: Proposal, examination: Examination) -> None:
         if examination.model.spec.covariance == "HC3" != self.now.model.spec.covariance:
             proposal, examination = self._for_few_rows(proposal, examination)
         self.repairs.append(Repair(check, proposal.label, proposal.text, self.now.model))
+        self.taken.append((check, proposal))
         self.now = examination
 
     def _for_few_rows(self, proposal: Proposal, robust: Examination) -> tuple[Proposal, Examination]:
@@ -115,11 +121,29 @@ class _Mending:
             return None
         return after
 
-    def one_step(self, stage: Stage) -> bool:
+    def through(self, stage: Stage) -> None:
+        checks = self._screened(stage) if stage in (Stage.FAMILY, Stage.SHAPE) else None
+        while self.one_step(stage, checks) or (stage is Stage.SHAPE and self.one_shape()):
+            pass
+
+    def _screened(self, stage: Stage) -> set[str] | None:
+        """In a large table, takes the steps that a part of it calls for. Gives the alarms that the part missed."""
+        if not (alarms := set(self.alarms(self.now))) or not (thinned := self.now.thinned):
+            return None
+        part = _Mending(self.start, thinned, settled=self.settled)
+        unseen = alarms - set(part.alarms(thinned))
+        while part.one_step(stage, alarms) or (stage is Stage.SHAPE and "linearity" in alarms and part.one_shape()):
+            pass
+        for check, proposal in part.taken:
+            if after := self.tried(proposal):
+                self.take(check, proposal, after)
+        return unseen
+
+    def one_step(self, stage: Stage, checks: set[str] | None = None) -> bool:
         """Takes the remedy of this stage that clears its alarm and leaves fewest others; among equals, the first."""
         model, alarms = self.now.model, self.alarms(self.now)
         best: tuple[float, str, Proposal, Examination] | None = None
-        for check in alarms:
+        for check in (name for name in alarms if checks is None or name in checks):
             for proposal in self.now.verdict(check).proposals():
                 if (
                     stage_of(model, check, proposal) is not stage
@@ -128,12 +152,10 @@ class _Mending:
                     continue
                 if (proposal.last_resort and best and best[1] == check) or not (after := self.tried(proposal)):
                     continue
+                if after.verdict(check).is_alarm:
+                    continue
                 left = self.alarms(after)
-                if (
-                    check not in left
-                    and self._is_worth_it(check, stage, alarms, left)
-                    and (not best or _burden(left, stage) < best[0])
-                ):
+                if self._is_worth_it(check, stage, alarms, left) and (not best or _burden(left, stage) < best[0]):
                     best = _burden(left, stage), check, proposal, after
         if best:
             self.settled |= self._decided(best[1], best[2], stage)
@@ -172,7 +194,8 @@ class _Mending:
 
     def one_shape(self) -> bool:
         """Gives the worst curve or interaction the most readable form that holds it."""
-        if "linearity" not in self.alarms(self.now):
+        # Once a large model is full, a form that adds nothing has been looked for in a part of its rows.
+        if not self.has_alarm("linearity") or (self.now.model.parameters >= self._room() and self.now.thinned):
             return False
         verdict = self.now.verdict("linearity")
         for candidate in shapes.suspects(self.now.subject.cases[part := verdict.part or ""], verdict):
@@ -266,13 +289,12 @@ def _widening(before: Model, after: Model) -> float:
 def mend(examination: Examination) -> Examination:
     work = _Mending(examination, examination)
     # With its curves in place, a model can show a design that was hidden before.
-    for stage in (Stage.DESIGN, Stage.FAMILY, Stage.SHAPE, Stage.DESIGN, Stage.MISSING, Stage.ERRORS):
-        while work.one_step(stage) or (stage is Stage.SHAPE and work.one_shape()):
-            pass
+    for stage in track((Stage.DESIGN, Stage.FAMILY, Stage.SHAPE, Stage.DESIGN, Stage.MISSING, Stage.ERRORS), "Mending"):
+        work.through(stage)
     work.precaution()
     if not work.repairs:
         return examination
     first, last = examination.model, work.now.model
     was_chosen = first.spec.mended or (last.formula, last.family.name) != (first.formula, first.family.name)
     spec = replace(last.spec, mended=was_chosen)
-    return Examination(Subject(replace(last, spec=spec, repairs=tuple(work.repairs))))
+    return Examination(work.now.subject.followed_by(replace(last, spec=spec, repairs=tuple(work.repairs))))

@@ -1,7 +1,9 @@
 """Tries a check's proposals for real, and picks the simplest that clears the alarm."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import islice, takewhile
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,8 @@ from diagnostics.fitting.estimators import ESTIMATORS
 from diagnostics.fitting.faults import OF_THE_DESIGN, Fault
 from diagnostics.model.building import build_model
 from diagnostics.model.core import Model
+from diagnostics.numerics.arrays import Array
+from diagnostics.runtime.progress import doing, track
 from diagnostics.runtime.threads import one_blas_thread
 from diagnostics.spec import Spec
 
@@ -24,6 +28,9 @@ from diagnostics.spec import Spec
 MOST_STEPS = 3
 # In choosing between remedies, clearing one more alarm is worth this many more coefficients.
 COEFFICIENTS_PER_ALARM = 6
+NEED_ALL_ROWS = ("drop_rows", "drop_positions", "repeated_rows", "cluster", "order", "missing")
+# What a sample to screen remedies on must hold: rows, events, and rows or events for each coefficient.
+SCREENING_ROWS, SCREENING_EVENTS, SCREENING_UNITS = 3000, 600, 8
 
 
 @dataclass(eq=False)
@@ -31,6 +38,8 @@ class Examination:
     """A model whose checks are run when they are first asked for."""
 
     subject: Subject
+    among: Array | None = None
+    """If it only screens remedies for a larger model, a mask of the table's rows that it keeps to."""
     _verdicts: dict[str, Verdict] = field(default_factory=dict)
     _refits: dict[str, "Examination"] = field(default_factory=dict)
 
@@ -44,15 +53,32 @@ class Examination:
 
     def verdict(self, name: str) -> Verdict:
         if name not in self._verdicts:
-            self._verdicts[name] = examine(self.subject, name)
+            with doing(f"Checking {CHECKS[name].title.lower()}"):
+                self._verdicts[name] = examine(self.subject, name)
         return self._verdicts[name]
 
     def refit(self, changes: Mapping[str, Any]) -> "Examination":
         """Kept, since one change, such as a log of the outcome, is often proposed by several checks."""
         spec = self.model.spec.changed(**changes)
         if repr(spec) not in self._refits:
-            self._refits[repr(spec)] = Examination(Subject(build_model(self.model.sample.table, spec)))
+            model = build_model(self.model.sample.table, spec, self.model, self.among)
+            self._refits[repr(spec)] = Examination(self.subject.followed_by(model), self.among)
         return self._refits[repr(spec)]
+
+    @cached_property
+    def thinned(self) -> "Examination | None":
+        """For a large table, the same model of a few thousand rows. They are enough to tell which remedy does best."""
+        model = self.model
+        units = model.family.units_per_parameter(model.outcome.y, model.weights)[0]
+        step = int(min(model.rows / SCREENING_ROWS, units / max(SCREENING_EVENTS, SCREENING_UNITS * model.rank)))
+        if step < 3 or self.among is not None or model.learner or model.spec.select:
+            return None
+        among = np.zeros(len(model.sample.used), dtype=bool)
+        among[model.sample.positions[model.ml_fit.canonical_order[::step]]] = True
+        try:
+            return Examination(Subject(build_model(model.sample.table, model.spec, among=among)), among)
+        except DiagnosticsError:
+            return None
 
 
 def _examination_of(model: Model) -> Examination:
@@ -61,50 +87,134 @@ def _examination_of(model: Model) -> Examination:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
+    original: Examination
+    name: str
+    """Of the check."""
     proposal: Proposal
     examination: Examination
-    clears: bool
-    size: float
-    """Of the fault that is left."""
-    cleared: tuple[str, ...]
-    """Other alarms that it clears."""
-    raised: tuple[str, ...]
+
+    @property
+    def _separates(self) -> bool:
+        """A curve that separates the classes has cleared nothing."""
+        is_new = self.examination.model.diverged and not self.original.model.diverged
+        return bool(is_new) and CHECKS[self.name].follows_the_fit and not self.examination.verdict(self.name).is_alarm
+
+    @property
+    def clears(self) -> bool:
+        return not (self.examination.verdict(self.name).is_alarm or self._separates)
+
+    @property
+    def size(self) -> float:
+        """Of the fault that is left."""
+        return np.inf if self._separates else self.examination.verdict(self.name).size
+
+    def _alarms_only_of(self, one: Examination, other: Examination) -> list[str]:
+        if set(self.proposal.changes) <= {"covariance", "missing"} or not CHECKS[self.name].follows_the_fit:
+            return []
+        # Another family has not cleared an alarm that it is merely not checked for.
+        names = (
+            name for name, check in CHECKS.items() if check.follows_the_fit and check.needs(self.examination.model)
+        )
+        return [n for n in names if n != self.name and one.verdict(n).is_alarm and not other.verdict(n).is_alarm]
+
+    @property
+    def cleared(self) -> list[str]:
+        """The other alarms that it clears."""
+        return self._alarms_only_of(self.original, self.examination)
+
+    @property
+    def raised(self) -> list[str]:
+        return self._alarms_only_of(self.examination, self.original)
 
 
 @one_blas_thread()
 def try_remedies(original: Examination, name: str) -> list[Trial]:
-    """Every proposal that could be fitted, best first."""
-    first_steps = list(_trials(original, original, name))
-    # A new formula that helps without clearing the alarm may need only a further step.
-    trials = [_continued(original, name, trial) for trial in first_steps]
+    """The proposals that could be fitted, best first."""
+    trials = _tried(original, name, last_resorts=False)
     if not any(trial.clears for trial in trials):
-        trials += _trials(original, original, name, last_resorts=True)
+        trials += _tried(original, name, last_resorts=True)
+    return _ranked(trials)
+
+
+def _ranked(trials: list[Trial]) -> list[Trial]:
+    distinct: dict[Examination, Trial] = {}
+    for trial in trials:
+        distinct.setdefault(trial.examination, trial)
+    has_rivals = sum(trial.clears for trial in distinct.values()) > 1
 
     def rank(trial: Trial) -> tuple[float, ...]:
         if not trial.clears:
             return 1, trial.size
-        reshaped = trial.examination.model.rank - original.model.rank
-        return 0, len(trial.raised) - len(trial.cleared) + max(reshaped, 0) / COEFFICIENTS_PER_ALARM
+        reshaped = max(trial.examination.model.rank - trial.original.model.rank, 0)
+        return 0, has_rivals and len(trial.raised) - len(trial.cleared) + reshaped / COEFFICIENTS_PER_ALARM
 
     # The sort is stable, so among equals the simplest stays first.
-    distinct: dict[Examination, Trial] = {}
-    for trial in trials:
-        distinct.setdefault(trial.examination, trial)
     return sorted(distinct.values(), key=rank)
 
 
-def _continued(original: Examination, name: str, trial: Trial) -> Trial:
-    for _ in range(MOST_STEPS - 1):
-        if trial.clears or not CHECKS[name].takes_steps or set(trial.proposal.changes) != {"formula"}:
+def _proposals(start: Examination, name: str, last_resorts: bool) -> Iterable[Proposal]:
+    every = start.verdict(name).proposals()
+    return (
+        (each for each in every if each.last_resort) if last_resorts else takewhile(lambda p: not p.last_resort, every)
+    )
+
+
+def _in_turn(original: Examination, name: str, proposals: Iterable[Proposal], last_resorts: bool) -> list[Trial]:
+    trials = []
+    for proposal in track(list(proposals), "Trying remedies"):
+        if examination := attempt(original, original, proposal):
+            trial = Trial(original, name, proposal, examination)
+            # A new formula that helps without clearing the alarm may need only a further step.
+            trials.append(trial if last_resorts else _continued(trial))
+            if last_resorts and trial.clears:
+                break
+    return trials
+
+
+def _tried(original: Examination, name: str, last_resorts: bool) -> list[Trial]:
+    """In a large table the proposals compete on a part of it, and only the best is fitted to all the rows."""
+    thinned, takes_steps = original.thinned, CHECKS[name].takes_steps
+    # The search for a new formula is itself slow, so the part does that too if it shows the fault.
+    source = thinned if thinned and takes_steps and thinned.verdict(name).is_alarm else original
+    proposals = list(_proposals(source, name, last_resorts))
+    rivals = [each for each in proposals if not each.changes.keys() & NEED_ALL_ROWS]
+    if not thinned or len(rivals) + takes_steps < 2 or CHECKS[name].needs_all_rows:
+        return _in_turn(original, name, proposals, last_resorts)
+    screened, trials = _ranked(_in_turn(thinned, name, rivals, last_resorts)), list[Trial]()
+    for place, each in enumerate(screened):
+        is_needed = not any(trial.clears for trial in trials) and place < 2 - takes_steps
+        is_needed = is_needed and (each.clears or not (place or last_resorts))
+        # Other errors for the same fit cost next to nothing.
+        if (is_needed or each.proposal.changes.keys() == {"covariance"}) and (
+            examination := attempt(original, original, each.proposal)
+        ):
+            trial = Trial(original, name, each.proposal, examination)
+            # All the rows may show a curve that the part could not.
+            trials.append(_continued(trial, most_steps=2, most_proposals=1) if each.clears else trial)
+    if any(trial.clears for trial in trials):
+        return trials
+    return trials + _in_turn(original, name, (each for each in proposals if each not in rivals), last_resorts)
+
+
+def _continued(trial: Trial, most_steps: int = MOST_STEPS, most_proposals: int | None = None) -> Trial:
+    original, name = trial.original, trial.name
+    for _ in range(most_steps - 1):
+        if not CHECKS[name].takes_steps or set(trial.proposal.changes) != {"formula"} or trial.clears:
             break
-        further = min(
-            _trials(original, trial.examination, name),
-            key=lambda each: each.size * (not each.clears),
-            default=None,
+        proposals = islice(_proposals(trial.examination, name, last_resorts=False), most_proposals)
+        steps = (
+            Trial(original, name, formula_change(original.model.formula, after.model.formula), after)
+            for proposal in proposals
+            if (after := attempt(original, trial.examination, proposal))
         )
-        if further is None or not (further.clears or further.size < trial.size):
+        best = trial
+        for further in steps:
+            best = further if further.clears or further.size < best.size else best
+            if best.clears:
+                break
+        if best is trial:
             break
-        trial = further
+        trial = best
     return trial
 
 
@@ -122,20 +232,6 @@ def attempt(original: Examination, start: Examination, proposal: Proposal) -> Ex
     except DiagnosticsError:
         return None
     return None if _gives_up_errors(original.model, examination.model) else examination
-
-
-def _trials(original: Examination, start: Examination, name: str, last_resorts: bool = False) -> Iterator[Trial]:
-    for proposal in start.verdict(name).proposals():
-        if proposal.last_resort and not last_resorts:
-            break
-        if proposal.last_resort != last_resorts or not (examination := attempt(original, start, proposal)):
-            continue
-        if start is not original:
-            proposal = formula_change(original.model.formula, examination.model.formula)
-        trial = _judged(original, examination, name, proposal)
-        yield trial
-        if last_resorts and trial.clears:
-            break
 
 
 def _changes_the_question(model: Model, spec: Spec) -> bool:
@@ -163,21 +259,3 @@ def _gives_up_errors(original: Model, remedied: Model) -> bool:
     unused |= {Fault.SAMPLING} if original.weights.sampling is None else set()
     unused |= {Fault.TIME} if remedied.innovations is not None and not original.users_fit else set()
     return bool(((OF_THE_DESIGN | {Fault.KNOWN_SCALE}) & original.robust_to) - unused - remedied.robust_to)
-
-
-def _judged(original: Examination, examination: Examination, name: str, proposal: Proposal) -> Trial:
-    same_fit = set(proposal.changes) <= {"covariance", "missing"} or not CHECKS[name].follows_the_fit
-    # Another family has not cleared an alarm that it is merely not checked for.
-    others = [
-        other
-        for other, check in CHECKS.items()
-        if check.follows_the_fit and other != name and not same_fit and check.needs(examination.model)
-    ]
-    before, after = ([other for other in others if each.verdict(other).is_alarm] for each in (original, examination))
-    verdict = examination.verdict(name)
-    clears, size = not verdict.is_alarm, verdict.size
-    if examination.model.diverged and not original.model.diverged and clears and CHECKS[name].follows_the_fit:
-        # A curve that separates the classes has cleared nothing.
-        clears, size = False, np.inf
-    cleared, raised = tuple(n for n in before if n not in after), tuple(n for n in after if n not in before)
-    return Trial(proposal, examination, clears, size, cleared, raised)

@@ -28,6 +28,7 @@ from diagnostics.remedies.trials import Examination
 from diagnostics.results import answer, snippets
 from diagnostics.results.choice import Selection, Tuning
 from diagnostics.results.finding import CheckResult
+from diagnostics.runtime.progress import doing
 from diagnostics.runtime.threads import one_blas_thread
 from diagnostics.text.display import Text
 
@@ -259,6 +260,7 @@ class Analysis(Generic[F]):
         """The expected outcome, averaged over the rows, at each of a range of values of one predictor."""
         return effects.effect_curve(self.regression, predictor)
 
+    @doing("Refitting")
     def refit(self, **changes: Any) -> Self:
         """The result for the same data, with these keywords of `diagnose` changed."""
         spec = self.regression.spec.changed(**changes)

@@ -1,50 +1,89 @@
-"""Progress of long work. Computing code reports it here; it shows only inside `shown()`."""
+"""One line that says what is being done, once a wait grows long: in a terminal or a notebook, and nowhere else."""
 
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+import os
+import sys
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from time import monotonic
-from typing import Any, TypeVar
+from typing import TypeVar
 
 T = TypeVar("T")
-# Work that ends sooner than this passes in silence.
-PATIENCE_SECONDS = 1.0
-_display: ContextVar[Any] = ContextVar("display", default=None)
-
-
-def track(items: Sequence[T], description: str) -> Iterator[T]:
-    display, task, started, drawn = _display.get(), None, monotonic(), -math.inf
-    try:
-        for done, item in enumerate(items):
-            if display is not None and task is None and monotonic() - started > PATIENCE_SECONDS:
-                display.start()
-                task = display.add_task(description, total=len(items))
-            if task is not None and monotonic() - drawn > 0.1:
-                display.update(task, completed=done, refresh=True)
-                drawn = monotonic()
-            yield item
-    finally:
-        if task is not None:
-            display.remove_task(task)
-            if not display.tasks:
-                display.stop()
+PATIENCE_SECONDS, REFRESH_SECONDS = 1.5, 0.25
+_doing: list[list[str]] = []
+_is_hidden = False
 
 
 def hide() -> None:
-    _display.set(None)
+    global _is_hidden
+    _is_hidden = True
+
+
+def _in_a_terminal(text: str) -> None:
+    print(f"\r{text[:70]}\x1b[K", end="", file=sys.stderr, flush=True)
+
+
+def _in_a_notebook() -> Callable[[str], None]:
+    from IPython.display import DisplayHandle
+
+    handle, is_shown = DisplayHandle(), False
+
+    def show(text: str) -> None:
+        nonlocal is_shown
+        (handle.update if is_shown else handle.display)({"text/plain": text}, raw=True)
+        is_shown = True
+
+    return show
+
+
+def _outlet() -> Callable[[str], None] | None:
+    # A document that Quarto is rendering has no one waiting before it, and would keep the line.
+    if _is_hidden or "QUARTO_FIG_FORMAT" in os.environ:
+        return None
+    if type(sys.stderr).__module__.startswith("ipykernel"):
+        return _in_a_notebook()
+    return _in_a_terminal if sys.stderr and sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else None
 
 
 @contextmanager
-def shown() -> Iterator[None]:
-    """Shows progress bars on standard error, if it is a terminal."""
-    from rich.console import Console
-    from rich.progress import Progress
+def _watched(show: Callable[[str], None]) -> Iterator[None]:
+    """A thread keeps the time, since one step of the work can itself be long."""
+    started, is_over = monotonic(), threading.Event()
 
-    console = Console(stderr=True)
-    # Refreshing by itself would take a thread, beside which no work could be shared among processes.
-    token = _display.set(Progress(console=console, transient=True, auto_refresh=False) if console.is_terminal else None)
+    def watch() -> None:
+        if not is_over.wait(PATIENCE_SECONDS):
+            while True:
+                show(f"{monotonic() - started:.0f} s. " + ": ".join(each[0] for each in _doing[-2:]))
+                if is_over.wait(REFRESH_SECONDS):
+                    return show("")
+        return None
+
+    (watcher := threading.Thread(target=watch, name="progress", daemon=True)).start()
     try:
         yield
     finally:
-        _display.reset(token)
+        is_over.set()
+        watcher.join()
+
+
+@contextmanager
+def doing(description: str) -> Iterator[list[str]]:
+    """Gives a list with the description, which may be changed as the work goes on. It serves as a decorator too."""
+    line = [description]
+    if threading.current_thread() is not threading.main_thread():
+        yield line
+        return
+    show = None if _doing else _outlet()
+    _doing.append(line)
+    try:
+        with _watched(show) if show else nullcontext():
+            yield line
+    finally:
+        _doing[:] = (each for each in _doing if each is not line)
+
+
+def track(items: Sequence[T], description: str) -> Iterator[T]:
+    with doing(description) as line:
+        for done, item in enumerate(items, 1):
+            line[0] = f"{description} ({done:,} of {len(items):,})"
+            yield item

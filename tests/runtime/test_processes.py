@@ -11,13 +11,13 @@ import pytest
 
 from tests.support import ROOT
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="processes are looked up in /proc")
 EAGER = """
 import os, threading, time
 from diagnostics import DiagnosticsError
 from diagnostics.runtime import processes
 from diagnostics.runtime.processes import shared_out
-processes.SECONDS_SPENT = processes.SECONDS_LEFT = -1
+processes.SECONDS_TO_JUDGE = processes.SECONDS_TO_START = processes.SECONDS_TO_REACH = -1
 home = os.getpid()
 """
 FOREIGN_THREAD = "threading.Thread(target=threading.Event().wait, daemon=True).start()\n"
@@ -51,32 +51,27 @@ def printed(code, cores=2):
     return said.strip()
 
 
-def test_results_do_not_depend_on_cores_processes_or_threads():
+def test_results_do_not_depend_on_the_number_of_cores():
     alone = printed(ANALYSES, cores=1)
     assert "nearest" in alone
     assert printed(ANALYSES, cores=3) == alone
-    assert printed(FOREIGN_THREAD + ANALYSES, cores=3) == alone
 
 
 def test_work_is_shared_and_comes_back_in_order():
     code = "print(shared_out(lambda k: (k, os.getpid() == home), range(3), ''))"
-    assert printed(code) == "[(0, True), (1, False), (2, False)]"
-    assert printed(FOREIGN_THREAD + code) == "[(0, True), (1, True), (2, True)]"
+    # A notebook has threads of its own.
+    assert printed(FOREIGN_THREAD + code) == "[(0, True), (1, False), (2, False)]"
 
 
-def test_the_work_of_a_copy_that_dies_is_done_again():
+def test_the_work_of_a_worker_that_dies_is_done_again():
     code = "print(shared_out(lambda k: os._exit(1) if k == 3 and os.getpid() != home else k, range(6), ''))"
     assert printed(code) == "[0, 1, 2, 3, 4, 5]"
 
 
-def test_where_the_system_refuses_to_fork():
-    code = """
-def refuse():
-    raise BlockingIOError
-os.fork = refuse
-print(shared_out(abs, range(-3, 0), ""))
-"""
-    assert printed(code) == "[3, 2, 1]"
+def test_work_that_cannot_be_sent_is_done_here():
+    assert (
+        printed("lock = threading.Lock()\nprint(shared_out(lambda k: (lock, -k)[1], range(-3, 0), ''))") == "[3, 2, 1]"
+    )
 
 
 def test_an_error_arrives_without_waiting_for_the_rest():
@@ -112,7 +107,7 @@ def is_running(process):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
-def test_no_copy_outlives_the_program(stop):
+def test_no_worker_outlives_the_program(stop):
     code = """
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)

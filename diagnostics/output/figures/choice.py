@@ -213,7 +213,8 @@ def challenge_sheets(challenge: "Challenge") -> list[Sheet]:
             "Few neighbours overfit and many underfit; the square is the best."
         )
         sheets.append(Sheet([partial(_neighbours, challenge, curve)], caption, panel_height=1.6))
-    if "decision tree" in challenge.entries:
+    # A tree that is part of a pipeline splits on a score, which has no name to show.
+    if "decision tree" in challenge.entries and hasattr(challenge.entries["decision tree"].last, "best_estimator_"):
         caption = (
             "The top of one fold's decision tree. Rows that meet a condition go left; shaded boxes give the prediction."
         )

@@ -8,6 +8,7 @@ from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.output.report.document import Document
 from diagnostics.output.report.publishing import finished_files, publish, require_replaceable
 from diagnostics.output.report.rendering import FORMATS, read_template
+from diagnostics.runtime.progress import doing
 from diagnostics.text.wording import listing, quoted
 
 
@@ -39,6 +40,7 @@ def named_paths(folder: Path, name: str, formats: Sequence[str]) -> dict[str, Pa
     return {kind.lower(): folder / f"{name}.{kind.lower()}" for kind in (*formats, "json")}
 
 
+@doing("Writing the report")
 def write(
     compose: Callable[[], Document],
     paths: Mapping[str, Path],

@@ -10,7 +10,7 @@ import subprocess
 import sys
 import time
 from base64 import b64encode
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -19,15 +19,13 @@ from diagnostics.errors import DiagnosticsError
 from diagnostics.output.report.document import ASSETS, DESCRIPTION, Document
 from diagnostics.output.report.quarto import Quarto, find_quarto
 from diagnostics.output.report.word import reference_document
-from diagnostics.runtime import leftovers
-from diagnostics.runtime.processes import shared_out
-from diagnostics.runtime.threads import cores, one_blas_thread, quietly
+from diagnostics.runtime import leftovers, progress
+from diagnostics.runtime.threads import one_blas_thread, quietly
 from diagnostics.text.markup import division, escape
 from diagnostics.text.wording import printable
 
 if TYPE_CHECKING:
     from diagnostics.output.figures.fonts import Fonts
-    from diagnostics.output.figures.sheet import Drawn
 
 QUARTO_FORMATS = {"html": "html", "pdf": "typst", "docx": "docx"}
 FORMATS = (*QUARTO_FORMATS, "qmd")
@@ -95,19 +93,15 @@ def _styles(document: Document) -> dict[str, bytes]:
 
 
 @one_blas_thread()
-def assets(document: Document, formats: Collection[str], free_cores: Callable[[], int] = cores) -> Assets:
+def assets(document: Document, formats: Collection[str]) -> Assets:
     from diagnostics.output.figures.style import in_style
 
     endings = [ending for kind in formats for ending in IMAGES.get(kind, ())]
 
-    def drawn(name: str) -> "Drawn":
-        sheet, panel = document.panels[name]
-        return sheet.drawn(panel, endings)
-
-    names = list(document.panels) if endings else []
+    wanted = list(document.panels.items()) if endings else []
     # The report itself says which script the fonts lack.
     with in_style("default", more_fonts=_fonts(document).families()), quietly():
-        panels = dict(zip(names, shared_out(drawn, names, "Drawing", free_cores=free_cores), strict=True))
+        panels = {name: sheet.drawn(panel, endings) for name, (sheet, panel) in progress.track(wanted, "Drawing")}
     images = {name + ending: image for name, each in panels.items() for ending, image in each.images.items()}
     return Assets(_styles(document) | images, {name: each.description for name, each in panels.items()})
 
@@ -124,6 +118,7 @@ def scratch_folder(inside: str | None = None) -> Iterator[Path]:
         ) from error
 
 
+@progress.doing("Rendering")
 def render(
     document: Document, formats: Collection[str], template: str | None, inside: str | None = None
 ) -> tuple[dict[str, bytes], Assets]:
@@ -147,7 +142,7 @@ def render(
 
         if "html" in kinds:
             start("html", early, _styles(document) | stand_ins)
-        made = assets(document, formats, lambda: cores() - sum(process.poll() is None for _, process in jobs.values()))
+        made = assets(document, formats)
         for kind in (kind for kind in kinds if kind != "html"):
             start(kind, source(document, "assets", made.descriptions, template), made.files)
         rendered = {kind: _finished(folder, process, kind) for kind, (folder, process) in jobs.items()}
