@@ -153,6 +153,7 @@ class Pairs:
         shares = times(np.ones(len(self.x)), fit.weights.multiplicity)
         self.centre = shares @ self.x / shares.sum()
         self._variances: Array | None = None
+        self._weights: Array | None = None
 
     def _centred(self, rows: slice) -> Array:
         block = self.x[rows].T[self.columns]
@@ -160,8 +161,8 @@ class Pairs:
 
     def _strength(self, fit: Fit) -> Array:
         weighted, shape = fit.whiten(fit.residuals), (len(self.x), len(self.columns))
-        # Under least squares they are the same whatever has been added.
-        is_known = self._variances is not None and fit.is_least_squares
+        # They stay the same for as long as the rows weigh the same.
+        is_known = self._variances is not None and fit.row_information is self._weights
 
         def moments(rows: slice) -> Array:
             block = self._centred(rows)
@@ -170,6 +171,7 @@ class Pairs:
 
         scores, *others = summed(moments, *shape)
         self._variances = variances = others[0] if others else np.asarray(self._variances)
+        self._weights = fit.row_information
         starts = np.cumsum([0] + [len(term.columns) for term in self.terms[:-1]])
         strength = np.divide(scores**2, variances, out=np.zeros_like(scores), where=variances > 0)
         return np.triu(np.maximum.reduceat(np.maximum.reduceat(strength, starts, axis=0), starts, axis=1), 1)
@@ -272,9 +274,7 @@ def confirm(model: WorkingModel, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
         chi2 = min(ratio.chi2, test.chi2) if test.chi2 < OVERWHELMING_CHI2 else ratio.chi2
         test, gain = replace(test, chi2=chi2, scale=ratio.scale), (ratio.chi2 - test.df) * ratio.scale
     if curved.is_usable:
-        directions = (
-            curved.q[:, fit.rank :] if fit.is_least_squares else fit.residualise(columns) @ fit.added(columns)[1]
-        )
+        directions = fit.new_directions(columns, curved)
         scores = directions * curved.residuals[:, None]
         chi2 = test.chi2
         if not model.assumes(Assumption.RISKS):

@@ -91,13 +91,14 @@ class Fit(Fitted):
         return self.basis if self.basis.is_precise else reweighted(self.basis, self.weights.prior)
 
     def plus(self, *columns: Array) -> "Fit":
-        if not columns:
+        if not any(column.size for column in columns):
             return self
         new = np.vstack([column.T for column in columns]).T.astype(float, copy=False)
         x = appended(self.x, new)
         if self._precise_basis is None or not np.isfinite(new).all():
             return self.on(x)
-        basis = extended(self._precise_basis, new, self.weights.prior)
+        if (basis := extended(self._precise_basis, new, self.weights.prior)) is None:
+            return self.on(x)
         if not self.is_least_squares or self._precise_basis.matrix is not self.basis.matrix:
             return Fit.of(x, self.y, self.family, self.intercept, self.weights, self.eta, self.offset, basis)
         # In least squares the old directions keep their coefficients, so only the new ones need any work.
@@ -356,6 +357,12 @@ class Fit(Fitted):
         combinations = vectors[:, new] / np.sqrt(values[new]) / lengths[:, None]
         gain = float(np.sum((combinations.T @ (score - overlap.T @ self._score)) ** 2))
         return self.test_of(gain, int(new.sum())), combinations
+
+    def new_directions(self, columns: Array, larger: "Fit") -> Array:
+        """Orthonormal ones, for what the columns that `larger` has gained add to this model's."""
+        if self.is_least_squares:
+            return larger.q[:, self.rank :]
+        return self.residualise(columns) @ self.added(columns)[1]
 
     def scale_after(self, gain: float, df: int) -> float:
         """The scale with `df` more columns that lower Pearson's statistic by `gain`."""

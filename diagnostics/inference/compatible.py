@@ -26,7 +26,7 @@ from diagnostics.inference.imputation import sweeps
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import row_blocks, weighted_gram
 
-BURN_IN, THINNING, CANDIDATES = 10, 3, 20
+BURN_IN, THINNING, CANDIDATES = 10, 2, 20
 
 
 def is_needed(design: Design, incomplete: list[str]) -> bool:

@@ -11,12 +11,14 @@ from diagnostics.runtime.progress import track
 
 IMPUTATIONS, BURN_IN, THINNING = 20, 30, 5
 BURN_IN_ROWS = 10_000
-LARGE_DESIGN, IMPUTATIONS_IF_LARGE, IMPUTATIONS_IN_A_FOLD = 2_000_000, 5, 3
+LARGE_DESIGN, IMPUTED_CELLS = 2_000_000, 8_000_000
+FEWEST_IMPUTATIONS, IMPUTATIONS_IN_A_FOLD = 5, 3
 
 
 def sweeps(cells: int, in_a_fold: bool, burn_in: int, thinning: int) -> Iterator[bool]:
     """For each sweep of a sampler, whether its draw is kept. A fold needs only coefficients, and so fewer."""
-    wanted = IMPUTATIONS_IN_A_FOLD if in_a_fold else IMPUTATIONS_IF_LARGE if cells > LARGE_DESIGN else IMPUTATIONS
+    affordable = int(np.clip(IMPUTED_CELLS // max(cells, 1), FEWEST_IMPUTATIONS, IMPUTATIONS))
+    wanted = IMPUTATIONS_IN_A_FOLD if in_a_fold else affordable
     burn_in, thinning = (burn_in // 3, 1) if in_a_fold else (burn_in, thinning)
     steps = range(1, burn_in + wanted * thinning + 1)
     return (

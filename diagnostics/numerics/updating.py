@@ -69,8 +69,8 @@ def _taken_out(matrix: Array, columns: Array, weights: Array | None) -> tuple[Ar
     return overlap, left
 
 
-def extended(basis: Basis, columns: Array, weights: Array | None) -> Basis:
-    """By Gram and Schmidt's method, twice over where once is not enough. `basis` must be precise."""
+def extended(basis: Basis, columns: Array, weights: Array | None) -> Basis | None:
+    """By Gram and Schmidt's method, twice over where once is not enough; None if twice is not. `basis` is precise."""
     squares = columns * columns
     lengths = np.sqrt(squares.sum(axis=0) if weights is None else weights @ squares)
     overlap, left = _taken_out(basis.matrix, columns, weights)
@@ -78,7 +78,9 @@ def extended(basis: Basis, columns: Array, weights: Array | None) -> Basis:
     directions, made_of, from_old = own.matrix, own.transform, -overlap[:, own.kept] @ own.transform
     if len(own.kept) and np.abs(made_of * lengths[own.kept, None]).max() * ONE_PASS_ABOVE > 1:
         more, left = _taken_out(basis.matrix, directions, weights)
-        inverse = linalg.solve_triangular(np.linalg.cholesky(weighted_gram(left, weights)).T, np.eye(len(own.kept)))
+        if np.linalg.eigvalsh(products := weighted_gram(left, weights))[0] < 0.5:
+            return None
+        inverse = linalg.solve_triangular(np.linalg.cholesky(products).T, np.eye(len(own.kept)))
         directions, made_of, from_old = times(left, inverse), made_of @ inverse, (from_old - more) @ inverse
     (rank, width), new = (len(basis.kept), basis.triangle.shape[1]), len(own.kept)
     transform = np.block([[basis.transform, basis.transform @ from_old], [np.zeros((new, rank)), made_of]])

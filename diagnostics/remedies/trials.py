@@ -163,12 +163,14 @@ def _in_turn(original: Examination, name: str, proposals: Iterable[Proposal], la
     trials = []
     for proposal in track(list(proposals), "Trying remedies"):
         if examination := attempt(original, original, proposal):
-            trial = Trial(original, name, proposal, examination)
-            # A new formula that helps without clearing the alarm may need only a further step.
-            trials.append(trial if last_resorts else _continued(trial))
-            if last_resorts and trial.clears:
+            trials.append(Trial(original, name, proposal, examination))
+            if last_resorts and trials[-1].clears:
                 break
-    return trials
+    if last_resorts:
+        return trials
+    # A new formula that helps without clearing the alarm may need only a further step. In a large table, the best may.
+    promising = trials if original.among is None else sorted(trials, key=lambda each: each.size * (not each.clears))[:1]
+    return [_continued(trial) if trial in promising else trial for trial in trials]
 
 
 def _tried(original: Examination, name: str, last_resorts: bool) -> list[Trial]:

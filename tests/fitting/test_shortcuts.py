@@ -200,6 +200,7 @@ def test_imputations_are_statsmodels_draws(monkeypatch):
     data[rng.random(data.shape) < 0.2] = np.nan
     ours = Sampler(data.copy(), 7)
     plain = BayesGaussMI(data.copy(), cov_prior=np.eye(5) / 100)
+    plain.mean = np.zeros(5)
     # Before version 0.15 it draws from NumPy's global generator.
     plain.rng = np.random.default_rng(7)
     monkeypatch.setattr(np.random, "normal", plain.rng.normal)

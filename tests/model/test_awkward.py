@@ -190,7 +190,7 @@ COLUMNS = {
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=2 * settings().max_examples)
 @given(
     st.integers(2, 70),
     st.lists(st.sampled_from(list(COLUMNS)), min_size=2, max_size=5),

@@ -254,3 +254,13 @@ def test_the_polynomial_challenger_finds_a_square_among_many_columns(target):
     row = result.challengers("polynomial model").loc["polynomial model"]
     assert row["conf_high"] < 0
     assert row["note"].startswith("squares, ")
+
+
+def test_among_many_columns_the_challengers_still_find_a_curve_and_an_interaction():
+    frame = pd.DataFrame(noise((1500, 110))).add_prefix("x")
+    frame["y"] = frame.iloc[:, :60].sum(axis=1) / 4 + frame.eval("x70**2 + 1.5 * x80 * x90") + noise(1500, 7) / 2
+    loss = diagnostics.diagnose(frame, target="y", checks=[]).challengers(["polynomial model", "penalised model"])[
+        "rmse"
+    ]
+    # The noise has an SD of 0.5; without the curve it would seem 1.5, and without the interaction 1.6.
+    assert loss["polynomial model"] < 1.2 and loss["penalised model"] == pytest.approx(loss["the regression"], rel=0.03)
