@@ -87,6 +87,8 @@ class Spec:
     covariance: str | None = None
     """By default what the design calls for."""
     estimator: str = "ml"
+    reml: bool = True
+    """Whether a linear mixed model's variances maximise the restricted likelihood."""
     missing: str = "drop"
     auxiliary: tuple[str, ...] = ()
     """Columns that only help to impute."""

@@ -50,7 +50,7 @@ class Given:
                 return str(name)
         return None
 
-    def _groups(self, values: Any, asked: str | None) -> str:
+    def groups(self, values: Any, asked: str | None, role: str = "group") -> str:
         codes = pd.factorize(np.asarray(values))[0]
         names = [name for name in (asked, getattr(values, "name", None)) if name in self.rows] + list(self.rows)
         for name in names:
@@ -58,9 +58,12 @@ class Given:
                 pd.factorize(self.rows[name])[0], codes
             ):
                 return str(name)
-        return self._added("group", pd.factorize(np.asarray(values), sort=True)[0])
+        return self._added(role, pd.factorize(np.asarray(values), sort=True)[0])
 
-    def _claim(self, role: str, name: str, matches: bool = False) -> None:
+    def column_for(self, role: str, values: Array) -> str:
+        return self._found(values) or self._added(role, values)
+
+    def claim(self, role: str, name: str, matches: bool = False) -> None:
         asked = getattr(self.spec, role)
         if asked not in (None, name) and not matches:
             raise DiagnosticsError(
@@ -74,15 +77,15 @@ class Given:
         if (asked := self.spec.order) and asked in self.rows:
             own, theirs = (pd.Series(pd.factorize(each, sort=True)[0]) for each in (self.rows[asked], times))
             groups = np.zeros(len(own)) if within is None else within
-            self._claim("order", "", own.groupby(groups).rank().equals(theirs.groupby(groups).rank()))
+            self.claim("order", "", own.groupby(groups).rank().equals(theirs.groupby(groups).rank()))
         else:
-            self._claim("order", self._added("row order", times))
+            self.claim("order", self._added("row order", times))
 
     def read_weights(self, model: Any) -> None:
         weights = "weights" if type(model).__name__ == "WLS" else "var_weights"
         for role, attribute in {"frequencies": "freq_weights", "trials": "n_trials", "weights": weights}.items():
             if (values := _given(model, attribute, 1)) is not None:
-                self.keywords[role], self.values[role] = self._found(values) or self._added(role, values), values
+                self.keywords[role], self.values[role] = self.column_for(role, values), values
 
     def recast(self, role: str, other: str) -> None:
         if other in self.keywords:
@@ -109,7 +112,7 @@ class Given:
         elif offset is None:
             self.keywords["exposure"] = self._added("exposure", sizes)
         else:
-            self.keywords["offset"] = self._found(total) or self._added("offset", total)
+            self.keywords["offset"] = self.column_for("offset", total)
 
     def read_errors(self, results: Any, estimates_scale: bool) -> None:
         kind, options = str(getattr(results, "cov_type", "nonrobust")), getattr(results, "cov_kwds", None) or {}
@@ -148,7 +151,7 @@ class Given:
             case "hac-panel":
                 groups, time = (np.asarray(options[name]) for name in ("groups", "time"))
                 series = np.r_[0, np.cumsum(groups[1:] != groups[:-1] if groups.ndim else time[1:] < time[:-1])]
-                self._claim("cluster", self._groups(series, self.spec.cluster))
+                self.claim("cluster", self.groups(series, self.spec.cluster))
                 self._order(np.arange(rows) - np.searchsorted(series, series), series)
                 errors = replace(errors, kind="panel")
             case _:
@@ -158,11 +161,11 @@ class Given:
     def _clusters(self, groups: Any) -> str | None:
         """Declares the first kind of cluster, and returns the column of any second."""
         if np.ndim(groups) == 1:
-            self._claim("cluster", self._groups(groups, self.spec.cluster))
+            self.claim("cluster", self.groups(groups, self.spec.cluster))
             return None
-        names = [self._groups(each, self.spec.cluster) for each in np.asarray(groups).T]
+        names = [self.groups(each, self.spec.cluster) for each in np.asarray(groups).T]
         first, second = sorted(names, key=lambda name: name != self.spec.cluster)
-        self._claim("cluster", first)
+        self.claim("cluster", first)
         return second
 
 

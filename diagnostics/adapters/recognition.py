@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from diagnostics.adapters.given import Given, is_whole_numbers
+from diagnostics.adapters.groups import random_part, working_correlation
 from diagnostics.data.inherited import Inherited
 from diagnostics.design.encoding import INTERCEPT, unique_names
+from diagnostics.design.formula import Random
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families import FAMILIES
 from diagnostics.numerics.arrays import Array
@@ -31,6 +33,7 @@ _NEGATIVE_BINOMIAL = Kind("negative_binomial", same_information=False)
 _MODELS = {
     "OLS": _LINEAR,
     "WLS": _LINEAR,
+    "MixedLM": _LINEAR,
     "Logit": _LOGISTIC,
     "Probit": _PROBIT,
     "Poisson": _POISSON,
@@ -49,12 +52,11 @@ _MODELS = {
     "GLM (Gamma, Log)": Kind("gamma", True, False),
     "GLM (Tweedie, Log)": Kind("tweedie", True, False),
 }
+_VARIATIONAL = "whose approximate posterior is no maximum (pass the data, with (1 | group) in the formula)"
 _REFUSED = {
-    "MixedLM": "a mixed model",
-    "BinomialBayesMixedGLM": "a mixed model",
-    "PoissonBayesMixedGLM": "a mixed model",
+    "BinomialBayesMixedGLM": _VARIATIONAL,
+    "PoissonBayesMixedGLM": _VARIATIONAL,
     "PHReg": "a survival model",
-    "GEE": "a model of generalised estimating equations",
 }
 
 
@@ -75,6 +77,9 @@ class UsersFit:
     inherited: Inherited = field(default_factory=Inherited)
     same_information: bool = True
     has_thresholds: bool = False
+    random: tuple[Random, ...] = ()
+    working_correlation: str | None = None
+    """Of generalised estimating equations."""
 
     def coefficients(self, position: list[int]) -> tuple[Array, Array]:
         """In the order of ours, given where each of our columns is in `x`; and where each is among the fit's own
@@ -130,7 +135,7 @@ def rows_fitted(model: Any) -> pd.DataFrame:
 
 def _kind(model: Any) -> str:
     match name := type(model).__name__:
-        case "GLM":
+        case "GLM" | "GEE":
             return f"GLM ({type(model.family).__name__}, {type(model.family.link).__name__})"
         case "NegativeBinomial":
             return f"{name} ({model.loglike_method})"
@@ -171,7 +176,8 @@ def recognised(results: Any, spec: Spec) -> UsersFit:
     is_inflated, is_ordered = hasattr(model, "exog_infl"), hasattr(model, "transform_threshold_params")
     names = [str(name) for name in model.exog_names][int(is_inflated) :][: x.shape[1]]
     given = Given(rows_fitted(model), spec, [*names, str(model.endog_names)])
-    known = _with_weights(_MODELS[kind], results, given)
+    random, working = random_part(results, given), working_correlation(results, given)
+    known = _MODELS[kind] if random else _with_weights(_MODELS[kind], results, given)
     outcome: Any = np.round(y * given.values["trials"]) if "trials" in given.keywords else y
     keywords: dict[str, Any] = {"family": known.family} | ({"estimator": "zero_inflated"} if is_inflated else {})
     if np.ndim(results.params) == 2:
@@ -191,7 +197,7 @@ def recognised(results: Any, spec: Spec) -> UsersFit:
         keywords["variance_power"] = float(model.family.var_power)
     sizes = {given.keywords[role]: f"an {role}" for role in ("exposure", "offset") if role in given.keywords}
     needs = {name: what for name, what in sizes.items() if name in given.columns}
-    inherited = Inherited(given.errors, centred=bool(model.k_constant), needs=needs)
+    inherited = Inherited(given.errors, centred=bool(getattr(model, "k_constant", True)), needs=needs)
     return UsersFit(
         results,
         x,
@@ -202,6 +208,8 @@ def recognised(results: Any, spec: Spec) -> UsersFit:
         inherited,
         known.same_information,
         is_ordered,
+        random,
+        working,
     )
 
 
@@ -218,7 +226,8 @@ def _with_weights(kind: Kind, results: Any, given: Given) -> Kind:
         kind = Kind(kind.for_amounts, estimates_scale=True)
     options = FAMILIES[kind.family].options
     given.read_offset(model, may_be_exposure="exposure" in options)
-    given.read_errors(results, kind.estimates_scale)
+    if not hasattr(model, "cov_struct"):
+        given.read_errors(results, kind.estimates_scale)
     if "weights" in given.keywords and "weights" not in options:
         # A count or a class has no precision of its own, so its weight says how many it stands for.
         counts_cases = given.errors is None and not given.values.keys() & {"frequencies", "trials"}

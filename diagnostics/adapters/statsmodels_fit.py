@@ -59,7 +59,7 @@ def from_statsmodels(results: Any, spec: Spec, covariance: str | None) -> Model:
     changes |= {"covariance": covariance} if covariance else {}
     with quietly():
         fitted = recognised(results, plain)
-    if (plain.cluster or plain.order) and "covariance" not in fitted.keywords:
+    if (plain.cluster or plain.order) and "covariance" not in fitted.keywords and not fitted.working_correlation:
         # The fit is verified with its own errors, and then gets those of the design that was declared.
         plain, changes = plain.changed(covariance="classical"), {"covariance": None} | changes
     plain = plain.changed(**fitted.keywords)
@@ -86,7 +86,7 @@ def _through_formula(fitted: UsersFit, spec: Spec) -> Model | None:
     try:
         table = replace(load(with_columns(frame, placed), EVERY_ROW), inherited=fitted.inherited)
         formula = parse(f"{response} ~ {' + '.join([str(int(len(terms) < len(fitted.term_columns))), *terms])}")
-        spec = replace(spec, formula=str(formula))
+        spec = replace(spec, formula=str(replace(formula, random=fitted.random)))
         model = build_model(table, spec)
         if (
             model.outcome.event
@@ -124,14 +124,15 @@ def _through_columns(fitted: UsersFit, spec: Spec) -> Model:
     frame = pd.DataFrame(x, columns=names, index=fitted.data.row_labels).drop(columns=[names[k] for k in ones])
     frame = with_columns(frame, {target: fitted.y, **fitted.extras})
     source, errors = rows_fitted(fitted.results.model), fitted.inherited.errors
-    for name in (*spec.roles, errors and errors.crossed):
+    of_groups = Formula(Factor.column(target), (), random=fitted.random).group_variables
+    for name in (*spec.roles, errors and errors.crossed, *of_groups):
         if name not in frame and name in source:
             frame[name] = load(source[[name]], EVERY_ROW).frame[name].array
     groups = fitted.term_columns or {name: range(k, k + 1) for k, name in enumerate(names)}
     members = {term: tuple(names[k] for k in columns if k not in ones) for term, columns in groups.items()}
     blocks = {term: columns for term, columns in members.items() if len(columns) > 1}
     factors = [Factor.column(term if term in blocks else columns[0]) for term, columns in members.items() if columns]
-    formula = Formula(Factor.column(target), tuple((factor,) for factor in factors), bool(ones))
+    formula = Formula(Factor.column(target), tuple((factor,) for factor in factors), bool(ones), random=fitted.random)
     aliases = {INTERCEPT: names[ones[0]]} if ones else {}
     table = Table(
         frame,
@@ -150,11 +151,25 @@ def distance_from_best(model: Model, coefficients: Array) -> float:
     return 0.0 if model.separation or model.is_exact else model.fit.distance_to(coefficients)
 
 
+def _with_users_gee(model: Model, fitted: UsersFit, coefficients: Array, places: Array) -> Model:
+    """Any working correlation estimates the same means, so the checks and the remedies take the simplest."""
+    results = fitted.results
+    is_reduced = results.cov_type == "bias_reduced"
+    covariance = np.asarray(results.cov_robust_bc if is_reduced else results.cov_robust)[np.ix_(places, places)]
+    errors = f"{'bias-reduced ' * is_reduced}robust standard errors"
+    method = f"generalised estimating equations ({fitted.working_correlation} working correlation), with {errors}"
+    caveat = "The checks and remedies refit the same means with independent working errors, clustered by group."
+    estimates = Estimates.wald(coefficients, root_with_its_errors(covariance), np.inf, method)
+    return replace(model, estimates=estimates, users_fit=results, caveat=caveat)
+
+
 def _with_users_estimates(model: Model, fitted: UsersFit) -> Model:
     """Keeps the user's covariance and results object, once the coefficients are known to be the maximum."""
     results, estimates = fitted.results, model.estimates
     position = [fitted.names.index(name) for name in model.design.names]
     coefficients, places = fitted.coefficients(position)
+    if fitted.working_correlation:
+        return _with_users_gee(model, fitted, coefficients, places)
     distance = distance_from_best(model, coefficients)
     if not distance <= TOLERANCE:
         raise DiagnosticsError(

@@ -74,6 +74,7 @@ class Result(Analysis[Finding], Displayed):
         """The answer, the estimates and the alarms, without the checks that found nothing."""
         model, alarms = self.regression, [f"{each.status.upper()} {each.title}: {each.summary}" for each in self.alarms]
         estimates = self.table().blocks() if model.focus else [self.coefficients]
+        estimates += [self.variance_components] if model.is_mixed and not model.without_errors else []
         steps = [answer.steps_shown(model)] if model.repairs else []
         fragile = answer.fragility_sentences(model, self.fragility) if model.focus else ()
         return Text.of(

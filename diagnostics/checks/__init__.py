@@ -14,6 +14,7 @@ _MODULES = (
     "separation",
     "trend",
     "family",
+    "random_effects",
     "linearity",
     "influence",
     "independence",

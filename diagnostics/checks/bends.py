@@ -112,7 +112,7 @@ def curve_candidates(model: WorkingModel) -> list[Candidate]:
 
 def wiggle_candidates(fit: Fit, curves: list[Candidate]) -> list[Candidate]:
     """Splines with many knots, for predictors whose residuals wander in a way that a few knots cannot follow."""
-    weighted, weights, scale = fit.whiten(fit.residuals), fit.row_information, fit.scale
+    weighted, weights, scale = fit.scores, fit.row_information, fit.scale
 
     def wanders(axis: Axis) -> bool:
         slices = axis.slices.astype(np.intp)
@@ -160,7 +160,7 @@ class Pairs:
         return np.subtract(block, self.centre[self.columns, None], out=block)
 
     def _strength(self, fit: Fit) -> Array:
-        weighted, shape = fit.whiten(fit.residuals), (len(self.x), len(self.columns))
+        weighted, shape = fit.scores, (len(self.x), len(self.columns))
         # They stay the same for as long as the rows weigh the same.
         is_known = self._variances is not None and fit.row_information is self._weights
 
@@ -260,7 +260,7 @@ def screen(fit: Fit, candidates: list[Candidate]) -> list[Bend]:
 
 
 def _screened(fit: Fit, candidate: Candidate, test: Test) -> Bend:
-    gain = (test.chi2 - test.df) * test.scale
+    gain = (test.chi2 - test.df) * test.scale * test.reach
     return Bend(candidate, test, tails.bonferroni(test.p, candidate.multiplicity), gain, fit.size_of(gain, test.scale))
 
 
@@ -272,7 +272,7 @@ def confirm(model: WorkingModel, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
     if not curved.is_exact and (ratio := fit.likelihood_ratio(test, curved)).chi2 > 0:
         # The score test overstates the evidence from a few rows in a tail, and the likelihood ratio does not.
         chi2 = min(ratio.chi2, test.chi2) if test.chi2 < OVERWHELMING_CHI2 else ratio.chi2
-        test, gain = replace(test, chi2=chi2, scale=ratio.scale), (ratio.chi2 - test.df) * ratio.scale
+        test, gain = replace(test, chi2=chi2, scale=ratio.scale), (ratio.chi2 - test.df) * ratio.scale * test.reach
     if curved.is_usable:
         directions = fit.new_directions(columns, curved)
         scores = directions * curved.residuals[:, None]
@@ -290,8 +290,8 @@ def confirm(model: WorkingModel, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
             ):
                 chi2, scores = min(chi2, robust), inflated
         test = replace(test, chi2=chi2 / model.dependence.design_effect(scores, fit.weights))
-    change = np.average((curved.mean - fit.mean)[fit.active] ** 2, weights=at(fit.weights.mass, fit.active))
-    shift = float(np.sqrt(change * max(gain, 0) / max(gain + test.df * curved.scale, 1e-300)))
+    change = np.average(fit.change_to(curved)[fit.active] ** 2, weights=at(fit.weights.mass, fit.active))
+    shift = float(np.sqrt(change * max(gain, 0) / max(gain + test.df * curved.scale * test.reach, 1e-300)))
     p = tails.bonferroni(test.p, bend.candidate.multiplicity)
     return Bend(bend.candidate, test, p, gain, fit.size_of(gain, test.scale), shift), curved
 

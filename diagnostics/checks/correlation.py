@@ -17,7 +17,7 @@ from diagnostics.numerics.linalg import group_sums, row_norms
 
 def _residuals(fit: Fit) -> tuple[Array, Array | None]:
     """Of the active rows, with the number of single cases or trials that each is the mean of."""
-    residuals = fit.family.comparable_residuals(fit.y, fit.eta, fit.weights)
+    residuals = fit.comparable_residuals
     return residuals[fit.active], at(fit.weights.heads, fit.active)
 
 

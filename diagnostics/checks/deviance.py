@@ -43,6 +43,7 @@ def examine(subject: Subject) -> Verdict:
     aic = f"; its AIC is {fixed(abs(gain), 1)} {'below' if gain > 0 else 'above'} the null model's" * bool(
         np.isfinite(gain)
     )
+    of_what = "variation that the absorbed effects leave" if model.formula.absorbed else of_what
     summary = f"The model explains {percent(share)} of the {of_what}{evidence}{aic}."
     return Verdict(
         Grade.CLEAR if test.p < NOTE_P else Grade.REMARK, summary, (), statistics, lambda: {"drop_one": drop_one(model)}
@@ -53,6 +54,8 @@ CHECK = Check(
     "Explained deviance",
     "the predictors explain next to nothing",
     examine,
+    lambda model: not model.is_mixed,
+    "a mixed model, which has its marginal and conditional R² instead",
     captions={"drop_one": "The model without each term, and the test of dropping it."},
     measures={
         "null_deviance": "null deviance",

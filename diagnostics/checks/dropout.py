@@ -1,13 +1,18 @@
 """Dropout: units whose outcome stops, and never comes back."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import pandas as pd
 
 from diagnostics.checks.base import Verdict
 from diagnostics.checks.grading import ALARM_P, Limits, grade
+from diagnostics.checks.group_slopes import mixed_model
 from diagnostics.design.dependence import time_ranks
 from diagnostics.design.formula import sources_of
 from diagnostics.model.core import Model
+from diagnostics.model.sample import unit_column
 from diagnostics.numerics import tails
 from diagnostics.text.wording import count, fixed, p_is, percent
 
@@ -20,10 +25,11 @@ WARN_IF_DIFFERENT, WARN_SHARE = 0.1, 0.2
 def _visits(model: Model) -> pd.DataFrame:
     """Each unit's visits that were due, the first outcome, how many gave one, and the place of the last that did."""
     sample, spec = model.sample, model.spec
-    frame = sample.table.frame[list(filter(None, (spec.cluster, spec.order)))]
+    unit = unit_column(model.formula, spec)
+    frame = sample.table.frame[list(filter(None, (unit, spec.order)))]
     rows = np.flatnonzero(frame.notna().all(axis=1).to_numpy())
     is_given = sample.table.frame[list(sources_of(model.formula.response.variables))].notna().all(axis=1).to_numpy()
-    visits = pd.DataFrame({"unit": pd.factorize(frame[spec.cluster])[0][rows], "given": is_given[rows]}, rows)
+    visits = pd.DataFrame({"unit": pd.factorize(frame[unit])[0][rows], "given": is_given[rows]}, rows)
     visits["time"] = time_ranks(frame[spec.order].iloc[rows]) if spec.order else rows
     visits["outcome"] = pd.Series(model.outcome.y, sample.positions)
     visits = visits.sort_values("time", kind="stable")
@@ -41,9 +47,9 @@ def _visits(model: Model) -> pd.DataFrame:
 
 def dropout(model: Model) -> Verdict | None:
     """Without `order`, a unit's visits are taken to be in the file's order."""
-    spec = model.spec
+    spec, unit = model.spec, unit_column(model.formula, model.spec)
     lacks_outcomes = {*model.formula.response.variables} & {*model.sample.missing}
-    if not spec.cluster or spec.is_survey or not (spec.order or lacks_outcomes):
+    if not unit or spec.is_survey or not (spec.order or lacks_outcomes):
         return None
     units = _visits(model)
     gone, lost, first = units["due"] - units["last"], units["due"] - units["given"], units["first"]
@@ -54,9 +60,8 @@ def dropout(model: Model) -> Verdict | None:
     share, left, name = float(gone.sum() / units["due"].sum()), int(leaves.sum()), model.outcome.name
     before = f" Their first {name} differs from the others' by {fixed(difference)} SD ({p_is(p)})." * bool(p < ALARM_P)
     summary = (
-        f"There is dropout: {left:,} of {count(len(leaves), 'value')} of {spec.cluster} stop giving {name}, which "
-        f"loses {percent(share)} of the visits.{before} Later visits describe only those who stayed, and "
-        "clustered errors do not mend that; a model of repeated measures can."
+        f"There is dropout: {left:,} of {count(len(leaves), 'value')} of {unit} stop giving {name}, which "
+        f"loses {percent(share)} of the visits.{before}"
     )
     statistics = {
         "dropouts": left,
@@ -66,7 +71,11 @@ def dropout(model: Model) -> Verdict | None:
         "dropout_p": p,
     }
     level = grade(share, Limits(WARN_IF_DIFFERENT if p < ALARM_P else WARN_SHARE, note=0))
-    return Verdict(level, summary, statistics=statistics, size=share)
+    verdict = Verdict(level, summary, statistics=statistics, proposals=partial(mixed_model, model, unit), size=share)
+    if unit in model.formula.grouping_columns and model.is_mixed:
+        return verdict.allowed_for("The mixed model allows for that, if leaving depends only on what was seen before.")
+    stayed = "Later visits describe only those who stayed, and clustered errors do not mend that."
+    return replace(verdict, summary=f"{summary} {stayed}")
 
 
 def _difference(leavers: pd.Series, stayers: pd.Series) -> tuple[float, float]:

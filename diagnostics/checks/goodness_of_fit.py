@@ -36,8 +36,9 @@ HARMFUL_LOG_ODDS = 0.5
 
 def risk_groups(fit: Fit, groups: int) -> pd.DataFrame:
     """Rows cut at quantiles of the fitted risk. Equal risks always share a group."""
-    risk, y, weights = fit.mean[fit.active], fit.y[fit.active], fit.weights.take(fit.active)
-    rounded, mass = np.round(risk, 11), weights.mass
+    risk, y, weights = fit.averaged(fit.family.mean)[fit.active], fit.y[fit.active], fit.weights.take(fit.active)
+    # Random effects have learnt from the outcomes, so they have no part in the cut.
+    rounded, mass = np.round(fit.family.mean(fit.fixed_eta)[fit.active], 11), weights.mass
     cuts = np.unique(Ordered.of(rounded, mass).quantiles(np.linspace(0, 1, groups + 1)))[1:-1]
     codes = cuts_below(rounded, cuts).astype(np.intp)
     # Unequal sampling weights leave a group with less information than its size suggests.
@@ -57,6 +58,8 @@ def hosmer_lemeshow(groups: pd.DataFrame) -> Test:
 
 def link_test(fit: Fit) -> tuple[float, float]:
     """Pregibon's test: the Wald z of the squared linear predictor in a refit on it and its square."""
+    if fit.variance_parameters:
+        return np.nan, np.nan
     eta = fit.eta - fit.eta.mean()
     squared = Fit.of(np.array([np.ones_like(eta), eta, eta**2]).T, fit.y, fit.family, True, fit.weights, fit.eta)
     if not squared.converged or squared.rank < 3 or eta.std() < 1e-9:
@@ -136,8 +139,8 @@ def examine(case: Case) -> Verdict:
         return skipped("The only misfit that these data could show is the one under linearity.")
     deciles = risk_groups(fit, 10)
     lemeshow, (link_z, link_p), bins = hosmer_lemeshow(deciles), link_test(fit), binned_residuals(fit)
-    # Its statistic would take a survey for a simple sample.
-    lemeshow = Test(np.nan, 0) if case.model.dependence.survey else lemeshow
+    # Its statistic would take a survey for a simple sample, and random effects for known ones.
+    lemeshow = Test(np.nan, 0) if case.model.dependence.survey or case.model.is_mixed else lemeshow
     verdict = partial(
         Verdict,
         statistics={

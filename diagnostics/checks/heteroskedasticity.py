@@ -51,12 +51,18 @@ def breusch_pagan(fit: Fit) -> Test:
 
     With weights it tests the weighted residuals, which are the ones that should have equal variance. bptest does not.
     """
-    return _koenker(fit, fit.q if fit.intercept and fit.weights.prior is None else _with_constant(fit, fit.x))
+    return _koenker(
+        fit,
+        fit.q
+        if fit.intercept and fit.weights.prior is None and not fit.variance_parameters
+        else _with_constant(fit, fit.x),
+    )
 
 
 def white(fit: Fit) -> Test:
     """The short form of White's test: on the fitted values and their squares."""
-    z = (fit.eta - fit.eta.mean()) / (fit.eta.std() or 1) if fit.rank > fit.intercept else 0 * fit.eta
+    eta = fit.fixed_eta
+    z = (eta - eta.mean()) / (eta.std() or 1) if fit.rank > fit.intercept else 0 * eta
     return _koenker(fit, _with_constant(fit, np.array([z, z * z]).T))
 
 

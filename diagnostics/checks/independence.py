@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ from diagnostics.checks.purpose import through_errors
 from diagnostics.checks.related import (
     LIMITS,
     UNKNOWABLE,
+    as_random_effects,
     beyond_dummies,
     has_dummies_for,
     judged_fit,
@@ -42,7 +44,9 @@ COPIES_LIMITS = Limits(warn=1.1, fail=2.0, note=0.0)
 
 def examine(case: Case) -> Verdict:
     verdict, model = _as_declared(case), case.model
-    if model.dependence.blocks is not None or model.dependence.survey:
+    if (
+        model.dependence.blocks is not None and not (model.is_mixed and not model.spec.cluster)
+    ) or model.dependence.survey:
         return verdict
     found = _undeclared(case)
     if found is None or WORST_FIRST.index(verdict.status) < WORST_FIRST.index(found.status):
@@ -54,7 +58,10 @@ def _undeclared(case: Case) -> Verdict | None:
     """If the residuals follow an unused column that looks like a unit or a time, the verdict as if it were declared."""
     model, fit, evidence = case.model, judged_fit(case), []
     with_dummies = [name for axis in model.design.axes if axis.levels and axis.factor for name in axis.factor.variables]
+    with_dummies += model.formula.grouping_columns * (not model.is_mixed)
     for each in suspects(model.sample.table, model.sample.used, model.sample.columns, with_dummies):
+        if model.is_mixed and each.dependence.cluster is None:
+            continue
         if (groups := each.dependence.cluster) is None:
             p = Series.of(fit, each.dependence).p
         else:
@@ -84,7 +91,9 @@ def _undeclared(case: Case) -> Verdict | None:
         grade=grade(widening, Limits(LIMITS.warn, note=0.0)),
         summary=f"The model does not use {column}, but the residuals follow it. " * (column not in with_dummies)
         + verdict.summary,
-        proposals=lambda: [proposal],
+        proposals=lambda: chain(
+            [proposal] * (not model.is_mixed), as_random_effects(model, column) if keyword == "cluster" else ()
+        ),
         case=declared,
     ).with_statistics({"undeclared": column})
 
@@ -99,9 +108,14 @@ def _widening(model: WorkingModel, suspect: Suspect) -> float:
 def _as_declared(case: Case) -> Verdict:
     dependence = case.model.dependence
     parts = [_repeated(case)]
-    if dependence.cluster is not None:
-        parts.insert(0, within_groups(case, dependence.cluster, str(case.model.spec.cluster)))
-    elif case.model.weights.trials is not None:
+    model, cluster = case.model, dependence.cluster
+    is_random = model.is_mixed and model.cluster_name in [each.name for each in model.groupings]
+    if is_random:
+        names = " or ".join(each.name for each in model.groupings)
+        parts.insert(0, Verdict(Grade.CLEAR, f"The random effects allow for rows with the same {names} being related."))
+    elif cluster is not None:
+        parts.insert(0, within_groups(case, cluster, model.cluster_name))
+    if model.weights.trials is not None and (is_random or cluster is None):
         parts.insert(0, within_groups(case, np.arange(case.model.rows), None))
     if dependence.time is not None:
         parts.insert(0, over_time(case))

@@ -13,6 +13,7 @@ from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, of_residuals
 from diagnostics.checks.consequences import changed_significance, design_inflation, shown
 from diagnostics.checks.grading import ALARM_P, Grade, grade
+from diagnostics.checks.group_influence import with_groups
 from diagnostics.checks.outliers import (
     HARMFUL_SHIFT,
     SHIFT_LIMITS,
@@ -90,11 +91,12 @@ def examine(case: Case) -> Verdict:
         "max_dfbetas": moves.max(),
         "rows": model.sample.labels(rows),
     }
-    return replace(
+    verdict = replace(
         verdict,
         statistics={**statistics, **verdict.statistics},
         tables=lambda: {"influential_rows": _leading_rows(case, rows, cook, student, moves)},
     )
+    return with_groups(case, verdict) if model.is_mixed else verdict
 
 
 def _by_a_group(case: Case, group: Group) -> Verdict:
@@ -281,7 +283,8 @@ CHECK = Check(
         "(Rousseeuw and Leroy 1987)"
     ),
     captions={
-        "influential_rows": "The rows that the verdict names, if any, and the ten with the largest Cook's distance."
+        "influential_groups": "The groups whose deletion moves a coefficient most, in standard errors.",
+        "influential_rows": "The rows that the verdict names, if any, and the ten with the largest Cook's distance.",
     },
     measures={
         "max_cooks_distance": "largest Cook's distance",

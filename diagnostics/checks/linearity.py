@@ -30,7 +30,7 @@ LARGE_SHARE = 0.2
 
 def reset(fit: Fit) -> Test:
     """Ramsey's RESET with the square and cube of the linear predictor, as lmtest::resettest."""
-    eta = fit.eta if fit.offset is None else fit.eta - fit.offset
+    eta = fit.fixed_eta if fit.offset is None else fit.fixed_eta - fit.offset
     centre = eta.mean() if fit.intercept else 0.0
     z = (eta - centre) / (np.abs(eta - centre).max() or 1)
     return fit.added(np.array([z * z, z * z * z]).T)[0]

@@ -11,6 +11,7 @@ from scipy.sparse.csgraph import connected_components
 from diagnostics.checks.base import Proposal, Verdict, ridge, skipped
 from diagnostics.checks.check import Check, Subject
 from diagnostics.checks.grading import Grade, Limits, grade
+from diagnostics.checks.identification import with_what_is_left
 from diagnostics.checks.purpose import NOT_PREDICTION, the_effect, through_terms
 from diagnostics.design.encoding import Term
 from diagnostics.fitting.faults import Fault
@@ -125,6 +126,10 @@ def vif_table(found: Collinearity) -> pd.DataFrame:
 
 def examine(subject: Subject) -> Verdict:
     model = subject.model
+    return with_what_is_left(model, _among_terms(model)) if model.formula.absorbed else _among_terms(model)
+
+
+def _among_terms(model: Model) -> Verdict:
     if len(model.design.terms) < 2 and not model.aliased:
         return skipped("The model has fewer than two terms, so none can overlap.")
     found = Collinearity(model)
@@ -209,6 +214,8 @@ def _aliased(model: Model) -> str:
     column, partners = next(iter(model.aliased.items()))
     others = [names[k] for k in partners if k or not model.design.intercept]
     relation = f"is an exact combination of {listing(others, limit=4)}" if others else "is constant in the rows used"
+    if model.formula.absorbed:
+        relation = f"{relation} and the absorbed effects" if others else "is taken up whole by the absorbed effects"
     rest = [names[k] for k in model.aliased if k != column]
     more = f" So {agree(rest, 'is', 'are')} {listing(rest, limit=3)}, for the same kind of reason." if rest else ""
     return f"{names[column]} {relation}, and is left out.{more}"
@@ -256,7 +263,7 @@ def _hides_the_focus(model: Model) -> bool:
 
 
 def _if_it_hides_the_focus(model: Model, verdict: Verdict) -> str | None:
-    if not model.focus or _hides_the_focus(model):
+    if not model.focus or _hides_the_focus(model) or verdict.statistics.get("too_little_left"):
         return None
     wide = f"Keep them all: the interval for {the_effect(model)} is wide, and rightly so."
     return through_terms(model, verdict) or wide
@@ -268,10 +275,11 @@ CHECK = Check(
     examine,
     methods=("collinearity by generalised variance inflation factors (Fox and Monette 1992)"),
     captions={
+        "left_to_identify": "What the absorbed effects leave of each column, and the levels in which it varies.",
         "vif": (
             "Generalised variance inflation, as car::vif. The graded value is per coefficient, and leaves "
             "aside a term's own powers and interactions."
-        )
+        ),
     },
     measures={"max_vif": "largest generalised VIF", "condition_number": "largest scaled condition index"},
     follows_the_fit=False,

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 from scipy import special
 
-from diagnostics.checks.base import HC3_ERRORS, Proposal, Verdict, adjusted_for, skipped
+from diagnostics.checks.base import HC3_ERRORS, Proposal, Verdict, adjusted_for, robust_errors, skipped
 from diagnostics.checks.case import Case
 from diagnostics.checks.check import Check, assuming, of_residuals
 from diagnostics.checks.consequences import ErrorComparison
@@ -19,6 +19,7 @@ from diagnostics.families.counts import Counts
 from diagnostics.fitting.faults import Fault
 from diagnostics.inference.covariance import HC3
 from diagnostics.numerics import tails
+from diagnostics.numerics.arrays import Array
 from diagnostics.text.wording import count, fixed, number, p_is
 
 # The variance over what the model expects. Standard errors are off by its square root.
@@ -29,9 +30,13 @@ def _excess(case: Case) -> tuple[float, float]:
     """The dispersion once curves and bad rows are allowed for, and its standard error if the model is right."""
     adjusted = case.adjusted
     family, weights = cast(Counts, (case.fit if case.needs_tolerance else adjusted).family), adjusted.weights
-    y, mean = adjusted.y[adjusted.active], np.maximum(adjusted.mean[adjusted.active], 1e-12)
-    # Where the mean is tiny, one event has a huge Pearson residual; taking off its expected part steadies the sum.
-    terms = ((y - mean) ** 2 - (y - mean) * (1 + 2 * family.excess * mean)) / family.variance(mean)
+
+    def squares(eta: Array) -> Array:
+        mean = np.maximum(family.mean(np.where(adjusted.active, eta, 0)), 1e-12)
+        # Where the mean is tiny, one event has a huge Pearson residual; taking off its expected part steadies the sum.
+        return (adjusted.y - mean) * (adjusted.y - mean - 1 - 2 * family.excess * mean) / family.variance(mean)
+
+    terms = adjusted.averaged(squares)[adjusted.active]
     error = np.sqrt(2 * (1 + family.excess) * adjusted.n * weights.inefficiency)
     return total(terms, at(weights.prior, adjusted.active)) / adjusted.df_resid, float(error / adjusted.df_resid)
 
@@ -86,7 +91,7 @@ def _proposals(case: Case, ratio: float) -> Iterator[Proposal]:
     if ratio > 1 and case.needs_tolerance:
         text = "Fit a negative binomial model, whose variance grows faster than its mean."
         yield Proposal("negative binomial model", text, {"family": "negative_binomial", "theta": None})
-    yield HC3_ERRORS
+    yield robust_errors(case.model) if case.model.is_mixed else HC3_ERRORS
     text = "Fit a quasi-Poisson model, which scales every standard error by the dispersion."
     yield Proposal("quasi-Poisson model", text, {"family": "quasi_poisson", "theta": None})
 

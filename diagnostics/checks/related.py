@@ -24,6 +24,7 @@ from diagnostics.checks.grading import (
     Limits,
     grade,
 )
+from diagnostics.checks.group_slopes import mixed_model
 from diagnostics.design.dependence import Dependence
 from diagnostics.families.base import Assumption
 from diagnostics.fitting.faults import Fault
@@ -41,6 +42,7 @@ HARMFUL_ERROR_RATIO = 1.5
 # A model of the autocorrelation has done its work if it leaves less than this.
 NEGLIGIBLE_AUTOCORRELATION = 0.15
 FEW_CLUSTERS = 20
+MOST_FOR_A_SECOND_OPINION = 20_000
 UNKNOWABLE = (
     "Whether rows are independent depends on how they were collected, which the data alone cannot show; "
     "name an order or a cluster column to test it."
@@ -111,7 +113,7 @@ def over_time(case: Case) -> Verdict:
 
 def has_dummies_for(fit: Fit, groups: Array) -> bool:
     """They force each group's residuals to add up to zero, so that no intraclass correlation can show."""
-    scores = fit.whiten(fit.residuals)
+    scores = fit.scores
     return bool(np.sum(group_sums(scores, groups) ** 2) < 1e-9 * (scores @ scores))
 
 
@@ -129,7 +131,9 @@ def beyond_dummies(model: WorkingModel, groups: Array) -> tuple[float, float]:
 
 def _within_dummies(case: Case, groups: Array, name: str) -> Verdict:
     model, (ratio, p) = case.model, beyond_dummies(case.model, groups)
-    dummies = f"The dummies for {name} take out each group's level"
+    dummies = (
+        f"The {'absorbed effects' if model.formula.absorbed else 'dummies'} for {name} take out each group's level"
+    )
     if np.isnan(ratio):
         return Verdict(Grade.REMARK, f"{dummies}, so the residuals cannot show whether its rows are related.")
     errors = ErrorComparison(model, Clustered(), Dependence(cluster=groups))
@@ -200,11 +204,18 @@ def within_groups(case: Case, groups: Array, name: str | None) -> Verdict:
 
 
 def _cluster_proposals(case: Case) -> Iterator[Proposal]:
-    if case.model.spec.cluster is None:
+    model = case.model
+    if model.cluster_name is None:
         yield HC3_ERRORS
         return
-    text = f"Report standard errors clustered by {case.model.spec.cluster}; the coefficients stay as they are."
+    text = f"Report standard errors clustered by {model.cluster_name}; the coefficients stay as they are."
     yield Proposal("cluster-robust errors", text, {"covariance": "cluster"})
+    yield from () if model.is_mixed else as_random_effects(model, model.cluster_name)
+
+
+def as_random_effects(model: WorkingModel, column: str) -> Iterator[Proposal]:
+    """Beside clustered errors it is a second opinion, which a large table need not wait for."""
+    return mixed_model(model, column) if model.is_mixed or model.rows <= MOST_FOR_A_SECOND_OPINION else iter(())
 
 
 def _time_proposals(case: Case) -> Iterator[Proposal]:

@@ -28,6 +28,7 @@ from diagnostics.fitting.fit import Fit
 from diagnostics.inference import meat
 from diagnostics.inference.covariance import CR1, HC2, HC3, Clustered
 from diagnostics.model.core import Model
+from diagnostics.model.grouping import crosses_clusters
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import group_sums, row_norms, summed
@@ -118,9 +119,11 @@ def _in_clusters(model: Model) -> Verdict:
     if not sound.from_few:
         equations = model.fit.equations()
         sound = Clustered().of(equations, dependence)
-        usual = CR1().of(equations, dependence) if is_robust else equations.model_based("")
+        usual = CR1().of(equations, dependence) if is_robust else model.fit.own_estimates("")
         # A design's own errors have its degrees of freedom already, and only their fewness is judged.
         ratios *= 1 if dependence.survey and is_robust else _margin(sound) / _margin(usual)
+        # Random effects say what the clusters' variance is, so only a larger error counts against them.
+        ratios = judged * sound.std_error / usual.std_error if model.is_mixed and not is_robust else ratios
         if not is_robust:
             squares = np.nan_to_num((sound.std_error / np.fmax(usual.std_error, 1e-150)) ** 2 * sound.df)
             p = np.minimum(
@@ -132,7 +135,7 @@ def _in_clusters(model: Model) -> Verdict:
         names = found.names(hopeless)
         summary = (
             f"{listing(names, 4)} {agree(names, 'rests', 'rest')} in effect on one or two values of "
-            f"{model.spec.cluster}, so an effect cannot be told from the chance differences between clusters. "
+            f"{model.cluster_name}, so an effect cannot be told from the chance differences between clusters. "
             "No kind of standard error can mend that."
         )
         # A rare level of a factor leaves the rest of its term sound.
@@ -158,7 +161,13 @@ def _in_clusters(model: Model) -> Verdict:
 def _adjusting_for_clusters(model: Model, judged: Array) -> Iterator[Proposal]:
     """As in a trial at a few sites. It holds only if several clusters each compare their own rows, at one time."""
     cluster, spec = model.dependence.clusters_for("This remedy"), model.spec
-    if spec.order or spec.second_cluster or spec.is_survey or spec.cluster in model.formula.predictors:
+    if (
+        model.groupings
+        or spec.order
+        or spec.second_cluster
+        or spec.is_survey
+        or spec.cluster in model.formula.predictors
+    ):
         return
     x = model.design.x[:, np.unique(model.layout.columns[judged])]
     within = group_sums((x - (group_sums(x, cluster) / np.bincount(cluster)[:, None])[cluster]) ** 2, cluster)
@@ -209,7 +218,7 @@ def _in_a_series(case: Case) -> Verdict:
     model, fit, time = case.model, case.fit, case.model.dependence.times_for("This check")
     series, is_robust = Series.of(fit, model.dependence), Fault.TIME in model.robust_to
     periods, judged = len(series.values), _judged_mask(model) * shown(model)
-    width = 1 + is_robust * meat.newey_west_lags(fit.whiten(fit.residuals), fit.x, time)
+    width = 1 + is_robust * meat.newey_west_lags(fit.scores, fit.x, time)
     lags = np.arange(1, max(int(np.sqrt(periods) * 2), width) + 1)
     pulls, errors = group_sums(_pulls(fit), time), series.values[:, None]
     if series.p < NOTE_P:
@@ -312,6 +321,10 @@ def examine(subject: Subject) -> Verdict:
         return skipped(model.without_errors)
     if np.isnan(model.estimates.root).all() or np.isnan(_judged_mask(model)).all():
         return skipped("No slope has a standard error.")
+    if crosses_clusters(model.design.groups, model.dependence):
+        return skipped(
+            "With crossed groups no robust error can be had, so the errors stand or fall with the random part."
+        )
     return of_residuals(_of_case)(subject) if model.dependence.cluster is None else _in_clusters(model)
 
 

@@ -28,7 +28,7 @@ MOST_BARS = 40
 
 
 def _zero_chance(fit: Fit) -> Array:
-    return np.exp(cast(Counts, fit.family).log_probability(0.0, fit.eta)) * fit.active
+    return fit.averaged(lambda eta: np.exp(cast(Counts, fit.family).log_probability(0.0, eta))) * fit.active
 
 
 def _excess_error(fit: Fit) -> float:
@@ -45,6 +45,7 @@ def _excess_error(fit: Fit) -> float:
 
 def _gain_from_inflation(fit: Fit) -> float:
     """Twice the rise in log-likelihood when a share of the rows may be always zero."""
+    fit = fit.given_groups()
     inflated = fit.settled(ZeroInflated.of(cast(Counts, fit.family)))
     before, after = (each.family.log_likelihood(each.y, each.weights, each.deviance) for each in (fit, inflated))
     return max(2 * (after - before), 0.0) / fit.weights.inefficiency

@@ -69,6 +69,7 @@ model = group(
     click.option("--seed", type=int, help="For folds and resamples.  [default: 0]"),
     click.option("--covariance", type=click.Choice(CHOICES["covariance"][:-1]), help="The kind of standard errors."),
     click.option("--estimator", type=click.Choice(CHOICES["estimator"]), help="By default, maximum likelihood."),
+    click.option("--reml/--no-reml", default=None, help="For a linear mixed model.  [default: reml]"),
     click.option("--missing", type=click.Choice(CHOICES["missing"]), help="What to do with incomplete rows."),
     listed("--auxiliary", help="Columns that only help to impute."),
     click.option(

@@ -28,6 +28,26 @@ def pieces(text: str) -> Iterator[str]:
         raise SyntaxError
 
 
+def without_bars(right: list[str]) -> tuple[list[str], list[tuple[list[str], list[str]]], list[str] | None]:
+    """The plain terms; both sides of each bar in brackets; and what follows a bar outside them, if there is one."""
+    plain, bracketed, opened = list[str](), list[tuple[list[str], list[str]]](), list[int]()
+    for place, piece in enumerate(right):
+        if piece == "|" and not opened:
+            return plain or ["1"], bracketed, right[place + 1 :]
+        opened += [len(plain)] * (piece == "(")
+        plain.append(piece)
+        if piece == ")" and opened and "|" in (inner := plain[(start := opened.pop()) + 1 : -1]):
+            if (
+                opened
+                or plain[:start][-1:] not in ([], ["+"])
+                or right[place + 1 :][:1] not in ([], ["+"], ["-"], ["|"])
+            ):
+                raise SyntaxError
+            bracketed.append((inner[: inner.index("|")], inner[inner.index("|") + 1 :]))
+            del plain[max(start - 1, 0) :]
+    return plain or ["1"] * bool(bracketed), bracketed, None
+
+
 def _distinct(terms: Iterable[tuple[F, ...]]) -> list[tuple[F, ...]]:
     """Stops as soon as there are too many, since a power of a long sum has millions."""
     found: dict[frozenset[F], tuple[F, ...]] = {}

@@ -12,7 +12,7 @@ import pandas as pd
 from scipy import special
 
 from diagnostics.data.table import is_dates, is_labels
-from diagnostics.design.formula import AS_LABELS, OF_TIME, Factor
+from diagnostics.design.formula import AS_LABELS, OF_OTHER_ROWS, Factor
 from diagnostics.design.splines import curved_columns, place_knots
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.numerics.arrays import Array
@@ -134,7 +134,7 @@ _ELEMENTWISE: dict[str, Callable[..., Any]] = {
     for name in ("log", "log2", "log10", "log1p", "exp", "sqrt", "abs", "sin", "cos")
 } | {"boxcox": lambda values, power: special.boxcox(values, power)}
 _STATEFUL: dict[str, Callable[..., Any]] = {"center": _center, "scale": _scale, "poly": _poly, "bs": _bs, "rcs": _rcs}
-FUNCTIONS = ("I", *AS_LABELS, *OF_TIME, *_ELEMENTWISE, *_STATEFUL)
+FUNCTIONS = ("I", *AS_LABELS, *OF_OTHER_ROWS, *_ELEMENTWISE, *_STATEFUL)
 
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,

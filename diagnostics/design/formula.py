@@ -8,8 +8,9 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast
 
-from diagnostics.design.algebra import Terms, pieces
+from diagnostics.design.algebra import Terms, pieces, without_bars
 from diagnostics.errors import DiagnosticsError
 from diagnostics.runtime.threads import quietly
 from diagnostics.text.wording import listing, printable, quoted
@@ -27,11 +28,11 @@ _TOKEN = re.compile(
 _CONSTANTS = {"True": "True", "False": "False", "TRUE": "True", "FALSE": "False"}
 _SIGNS = {"^": "**", "{": " I(", "}": ")"}
 _ESCAPE = re.compile(r"\\(?:([`\\])|[nrt]|x[0-9a-f]{2}|u[0-9a-f]{4}|U000[0-9a-f]{5})")
-AS_LABELS, OF_TIME = ("C", "factor"), ("lag", "diff", "years")
+AS_LABELS, OF_OTHER_ROWS = ("C", "factor"), ("lag", "diff", "years", "group_mean")
 
 
 class Derived(str):
-    """The name of a column that a function of time makes before any row is left out, such as lag(x, 4)."""
+    """The name of a column that is made from the whole table, before any row is left out, such as lag(x, 4)."""
 
     call: ast.Call
 
@@ -46,14 +47,15 @@ def sources_of(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def _is_made_from(variable: str, name: str) -> bool:
-    inner = Factor.of(variable.call).variables if isinstance(variable, Derived) else ()
+    is_own = isinstance(variable, Derived) and not variable.startswith("group_mean(")
+    inner = Factor.of(cast(Derived, variable).call).variables if is_own else ()
     return variable == name or any(_is_made_from(each, name) for each in inner)
 
 
 class _Deriving(ast.NodeTransformer):
     def visit_Call(self, node: ast.Call) -> ast.expr:
         self.generic_visit(node)
-        if getattr(node.func, "id", None) not in OF_TIME:
+        if getattr(node.func, "id", None) not in OF_OTHER_ROWS:
             return node
         name = Derived(Factor.of(node).code)
         name.call = node
@@ -142,17 +144,50 @@ def term_name(product: Product) -> str:
     return ":".join(factor.name for factor in product)
 
 
+def _written(products: Iterable[Product]) -> list[str]:
+    return [":".join(factor.code for factor in product) for product in products]
+
+
+@dataclass(frozen=True)
+class Random:
+    """Effects that differ between groups, and may be correlated."""
+
+    group: Product
+    terms: tuple[Product, ...] = ()
+    intercept: bool = True
+
+    def __str__(self) -> str:
+        return f"({' + '.join([str(int(self.intercept)), *_written(self.terms)])} | {_written([self.group])[0]})"
+
+
 @dataclass(frozen=True)
 class Formula:
     response: Factor
     terms: tuple[Product, ...]
     intercept: bool = True
+    """Absorbed effects take its place."""
     offset: Factor | None = None
+    random: tuple[Random, ...] = ()
+    absorbed: tuple[Product, ...] = ()
 
     def __str__(self) -> str:
-        right = [":".join(factor.code for factor in product) for product in self.terms]
-        right += [f"offset({self.offset.code})"] if self.offset else []
-        return f"{self.response.code} ~ {' + '.join(right or ['1'])}{'' if self.intercept else ' - 1'}"
+        right = _written(self.terms) + ([f"offset({self.offset.code})"] if self.offset else [])
+        end = f" | {' + '.join(_written(self.absorbed))}" if self.absorbed else "" if self.intercept else " - 1"
+        return f"{self.response.code} ~ {' + '.join([*(right or ['1']), *map(str, self.random)])}{end}"
+
+    @property
+    def grouping_columns(self) -> tuple[str, ...]:
+        groups = (*self.absorbed, *(each.group for each in self.random))
+        return tuple(dict.fromkeys(factor.name for group in groups for factor in group))
+
+    @property
+    def slope_factors(self) -> tuple[Factor, ...]:
+        """Those with random effects."""
+        return tuple(dict.fromkeys(factor for each in self.random for product in each.terms for factor in product))
+
+    @property
+    def group_variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.grouping_columns, *(v for f in self.slope_factors for v in f.variables)]))
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -168,11 +203,13 @@ class Formula:
 
     @property
     def variables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.response.variables, *self.predictors, *self.offset_variables]))
+        return tuple(
+            dict.fromkeys([*self.response.variables, *self.predictors, *self.offset_variables, *self.group_variables])
+        )
 
     def used_as(self, *ways: str) -> set[str]:
         """The columns that some part of the formula uses in one of these ways."""
-        factors = (self.response, *self.factors, *filter(None, [self.offset]))
+        factors = (self.response, *self.factors, *self.slope_factors, *filter(None, [self.offset]))
         return {name for factor in factors for name, way in factor.uses if way in ways}
 
     def resolved(self, focus: Iterable[str]) -> tuple[str, ...]:
@@ -187,6 +224,7 @@ class Formula:
                 own = own if set(sources_of(inner)) <= set(sources_of(own)) else []
             if not own:
                 role = "is the outcome" if name in self.response.variables else "is not in the model"
+                role = "only makes groups, which have no coefficients" if name in self.grouping_columns else role
                 known = listing(map(quoted, self.predictors), 12) or "none"
                 raise DiagnosticsError(f"The focus {quoted(name)} {role}. The predictors are: {known}.")
             found += own
@@ -277,12 +315,13 @@ def parse(text: str, other_columns: Callable[[Sequence[str]], Sequence[str]] = l
 
     try:
         left, between, *right = pieces(parts)
-        if "|" in right:
-            raise DiagnosticsError("Mixed models, with terms such as (1 | group), are not handled. Try `cluster`.")
         if between != "~":
             raise SyntaxError
+        right, bracketed, after = without_bars(right)
         reader = Terms(right[::-1], factor)
         response, terms, intercept = factor(left), reader.read(), reader.intercept
+        random = tuple(dict.fromkeys(each for own in bracketed for each in _random(*own, factor)))
+        absorbed = () if after is None else _groups(after, factor)
     except (SyntaxError, KeyError, ValueError, RecursionError, MemoryError):
         raise DiagnosticsError(
             f"The formula {text!r} cannot be read. It needs one outcome, a ~ and terms, as in 'y ~ x + log(z)'; "
@@ -292,9 +331,40 @@ def parse(text: str, other_columns: Callable[[Sequence[str]], Sequence[str]] = l
     terms = [term for term in terms if term not in offsets]
     if len(offsets) > 1:
         raise DiagnosticsError("A formula takes one offset; add them up inside it.")
-    if not terms and not intercept:
-        raise DiagnosticsError(f"The formula {text!r} has neither a predictor nor an intercept.")
-    return Formula(response, tuple(terms), intercept, next(iter(offsets.values()), None))
+    if random and absorbed:
+        raise DiagnosticsError("A model takes random effects or absorbed ones, not both. Write one factor as C(name).")
+    if any(token["dot"] for token in _TOKEN.finditer(text)):
+        grouping = {(each,) for group in (*absorbed, *(each.group for each in random)) for each in group}
+        terms = [term for term in terms if term not in grouping]
+    if not terms and (absorbed or not intercept):
+        what = "nothing but absorbed effects" if absorbed else "neither a predictor nor an intercept"
+        raise DiagnosticsError(f"The formula {text!r} has {what}.")
+    offset = next(iter(offsets.values()), None)
+    return Formula(response, tuple(terms), intercept and not absorbed, offset, random, absorbed)
+
+
+def _groups(written: list[str], factor: Callable[[str], Factor]) -> tuple[Product, ...]:
+    """a/b is a and a:b, as in lme4; a^b is a:b, as in fixest."""
+    terms = Terms([":" if piece == "**" else piece for piece in written[::-1]], factor).read()
+    groups = tuple(tuple(each.straight_part if each.code.startswith(AS_LABELS) else each for each in t) for t in terms)
+    if not groups or not all(each.is_column for group in groups for each in group):
+        raise DiagnosticsError(
+            "After a bar come the columns that make groups, as in (1 | school) or y ~ x | unit + year."
+        )
+    return tuple(dict.fromkeys(groups))
+
+
+def _random(left: list[str], right: list[str], factor: Callable[[str], Factor]) -> Iterator[Random]:
+    """After two bars, each effect is by itself."""
+    reader, are_apart = Terms(left[::-1], factor), right[:1] == ["|"]
+    terms = tuple(reader.read())
+    if not terms and not reader.intercept:
+        raise SyntaxError
+    for group in _groups(right[are_apart:], factor):
+        if are_apart:
+            yield from [Random(group)] * reader.intercept + [Random(group, (term,), False) for term in terms]
+        else:
+            yield Random(group, terms, reader.intercept)
 
 
 def _offset_in(factor: Factor) -> Factor | None:

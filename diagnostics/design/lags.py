@@ -1,4 +1,4 @@
-"""The columns that lag(), diff() and years() stand for."""
+"""The columns that lag(), diff(), years() and group_mean() stand for."""
 
 import ast
 from collections.abc import Iterable
@@ -30,6 +30,10 @@ def with_derived(table: Table, names: Iterable[str], order: str | None, cluster:
         values = _values(table, inner)
         if function == "years":
             column, early = _years(name, values), inherited
+        elif function == "group_mean":
+            keys = [table.column(each).reset_index(drop=True) for each in Factor.of(name.call.args[1]).variables]
+            means = pd.Series(_numbers(name, values)).groupby(keys, observed=True).transform("mean")
+            column, early = means.to_numpy(), inherited
         elif order is None:
             raise DiagnosticsError(f"{name} needs `order`, to say which row comes before which.")
         else:
@@ -45,13 +49,16 @@ def with_derived(table: Table, names: Iterable[str], order: str | None, cluster:
 
 def _parts(name: Derived) -> tuple[str, Factor, int]:
     match name.call:
-        case ast.Call(ast.Name(function), [inner], []):
+        case ast.Call(ast.Name("group_mean"), [inner, ast.Name() | ast.Tuple()], []):
+            return "group_mean", Factor.of(inner), 0
+        case ast.Call(ast.Name("lag" | "diff" | "years" as function), [inner], []):
             return function, Factor.of(inner), 1
         case ast.Call(ast.Name("lag" | "diff" as function), [inner, ast.Constant(int(periods))], []) if (
             0 < periods < 2**31
         ):
             return function, Factor.of(inner), periods
-    raise DiagnosticsError(f"{name} cannot be computed. Write lag(x), lag(x, 4), diff(x), diff(x, 4) or years(date).")
+    forms = "lag(x), lag(x, 4), diff(x), diff(x, 4), years(date) or group_mean(x, group)"
+    raise DiagnosticsError(f"{name} cannot be computed. Write {forms}.")
 
 
 def _values(table: Table, factor: Factor) -> pd.Series:
@@ -76,7 +83,7 @@ def _values(table: Table, factor: Factor) -> pd.Series:
 
 def _numbers(name: str, values: pd.Series) -> Array:
     if is_dates(values) or (is_labels(values) and not set(map(str, values.dropna().unique())) <= {"False", "True"}):
-        raise DiagnosticsError(f"{name} cannot be computed: only numbers have differences.")
+        raise DiagnosticsError(f"{name} cannot be computed: it needs numbers.")
     return (values.astype(str).map({"False": 0, "True": 1}) if is_labels(values) else values).to_numpy(dtype=float)
 
 

@@ -11,6 +11,7 @@ from diagnostics.design.axes import Axis, find_axes
 from diagnostics.design.encoding import Encoding, Term
 from diagnostics.design.expressions import Labels, Value, learns_from_rows
 from diagnostics.design.formula import Formula
+from diagnostics.design.groups import Groups
 from diagnostics.design.layout import Layout
 from diagnostics.errors import DiagnosticsError
 from diagnostics.numerics.arrays import Array
@@ -28,6 +29,7 @@ class Design:
     axes: tuple[Axis, ...]
     encoding: Encoding
     offset: Array | None
+    groups: Groups | None = None
 
     @property
     def layout(self) -> Layout:
@@ -68,6 +70,5 @@ def build_design(
     names, terms = encoding.layout(values, len(frame))
     x = encoding.matrix(values, len(frame), len(names))
     names = tuple(table.aliases.get(name, name) for name in names)
-    return Design(
-        x, names, terms, find_axes(encoding, values, terms, x, frame, cases), encoding, encoding.offset(frame)
-    )
+    axes, groups = find_axes(encoding, values, terms, x, frame, cases), Groups.of(formula, frame, encoding.categorical)
+    return Design(x, names, terms, axes, encoding, encoding.offset(frame), groups)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from diagnostics.design.encoding import Term
-from diagnostics.design.formula import AS_LABELS, Factor
+from diagnostics.design.formula import AS_LABELS, Derived, Factor
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
 
@@ -54,6 +54,8 @@ class Names:
         """`suffix` is a level, or the number of a curve's column."""
         notes = [suffix] if suffix else []
         match factor.node:
+            case ast.Name(Derived(call=ast.Call(ast.Name("group_mean"), [inner, group]))):
+                text = f"mean {self.factor(Factor.of(inner))} in each {self.factor(Factor.of(group))}"
             case ast.Name(name):
                 text = self.column(name)
             case ast.Call(ast.Name(function), [inner, *_]) if function in (*AS_LABELS, "I"):

@@ -27,6 +27,7 @@ class Amounts(SingleIndex):
     options: ClassVar[tuple[str, ...]] = ("weights", "exposure")
     takes_numbers = sizes_in_noise = True
     ratio_name = "ratio of means"
+    absorbs = True
     dispersion: Dispersion = field(default=ESTIMATED, kw_only=True)
 
     def encode(self, name: str, value: Value, coding: Coding) -> Outcome:

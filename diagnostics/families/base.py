@@ -78,6 +78,9 @@ class Family(ABC):
     """What an exponentiated coefficient is called."""
     sources: ClassVar[tuple[str, ...]] = ()
     """Keys of templates/references.txt."""
+    takes_random_effects: ClassVar[bool] = False
+    absorbs: ClassVar[bool] = False
+    """Whether its slopes stay sound beside an effect for each of many small groups."""
 
     @property
     def described(self) -> str:

@@ -45,6 +45,7 @@ class Binary(Shares):
     assumes = frozenset([Assumption.RISKS, Assumption.OVERLAP])
     options: ClassVar[tuple[str, ...]] = ("event", "trials", "class_weight")
     least_shift = 0.012
+    takes_random_effects = True
 
     def encode(self, name: str, value: Value, coding: Coding) -> Outcome:
         classes = Labels.of(value)
@@ -118,6 +119,13 @@ class Logistic(Binary):
     title = "Logistic regression"
     link = LOGIT
     ratio_name = "odds ratio"
+
+    def curvature_slope(self, y: Array, eta: Array) -> Array:
+        risk = self.mean(eta)
+        return risk * (1 - risk) * (1 - 2 * risk)
+
+    def latent_variance(self, mean: float, scale: float) -> float:
+        return np.pi**2 / 3
 
     def configured(self, spec: Spec) -> Family:
         return LogisticTrials() if spec.trials else self

@@ -32,7 +32,7 @@ class Counts(SingleIndex):
     link = LOG
     assumes = frozenset([Assumption.COUNT_DISTRIBUTION, Assumption.OVERLAP])
     options: ClassVar[tuple[str, ...]] = ("exposure",)
-    takes_numbers = True
+    takes_numbers = takes_random_effects = absorbs = True
     ratio_name = "rate ratio"
 
     def encode(self, name: str, value: Value, coding: Coding) -> Outcome:
@@ -62,6 +62,13 @@ class Counts(SingleIndex):
         mean = self.mean(eta)
         excess = 1 + self.alpha * mean
         return (y - mean) / excess, mean / excess * (1 + self.alpha * y) / excess
+
+    def curvature_slope(self, y: Array, eta: Array) -> Array:
+        excess = self.alpha * self.mean(eta)
+        return self.derivatives(y, eta)[1] * (1 - excess) / (1 + excess)
+
+    def latent_variance(self, mean: float, scale: float) -> float:
+        return float(np.log1p(1 / mean + self.alpha))
 
     def residuals(self, y: Array, eta: Array) -> Array:
         mean = np.maximum(self.mean(eta), 1e-300)
@@ -220,6 +227,17 @@ class NegativeBinomial(Counts):
         return (
             special.digamma(y + theta) - special.digamma(theta) + (mean - y) / (mean + theta) - np.log1p(mean / theta)
         )
+
+    @property
+    def free_dispersion(self) -> float | None:
+        return None if self.is_known else self.alpha
+
+    def with_dispersion(self, value: float | None) -> "NegativeBinomial":
+        return replace(self, alpha=value or 0.0, is_known=value is None)
+
+    def dispersion_scores(self, y: Array, eta: Array) -> Array:
+        scores = self.alpha_scores(y, eta)
+        return ((y - self.mean(eta)) ** 2 - y) / 2 if scores is None else -scores / self.alpha
 
     def with_own_parameters(self, y: Array, eta: Array, weights: Weights) -> "NegativeBinomial | None":
         return None if self.is_known else replace(self, alpha=self._best_alpha(y, self.mean(eta), weights.prior))

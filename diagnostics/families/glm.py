@@ -97,6 +97,27 @@ class SingleIndex(Family):
     def score(self, y: Array, eta: Array) -> Array:
         return self.derivatives(y, eta)[0]
 
+    def curvature_slope(self, y: Array, eta: Array) -> Array:
+        """Minus the third derivative."""
+        return (self.derivatives(y, eta + 1e-4)[1] - self.derivatives(y, eta - 1e-4)[1]) / 2e-4
+
+    def latent_variance(self, mean: float, scale: float) -> float:
+        """What an outcome's own noise amounts to on the scale of the linear predictor."""
+        return scale
+
+    @property
+    def free_dispersion(self) -> float | None:
+        """A parameter of the likelihood that is estimated with the variances of random effects."""
+        return None
+
+    def with_dispersion(self, value: float | None) -> "SingleIndex":
+        """None fixes it at zero."""
+        return self
+
+    def dispersion_scores(self, y: Array, eta: Array) -> Array:
+        """In its logarithm; at zero, in the parameter itself."""
+        return np.zeros(len(y))
+
     def residuals(self, y: Array, eta: Array) -> Array:
         """Each score over its SD. In an exponential family this is Pearson's residual."""
         return self.score(y, eta) / np.sqrt(np.maximum(np.asarray(self.working_weights(eta)), 1e-300))

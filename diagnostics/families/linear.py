@@ -24,7 +24,7 @@ class Linear(SingleIndex):
     link = IDENTITY
     assumes = frozenset([Assumption.NORMAL_ERRORS, Assumption.CONSTANT_VARIANCE])
     options = ("weights",)
-    takes_numbers = sizes_in_noise = True
+    takes_numbers = sizes_in_noise = takes_random_effects = absorbs = True
     dispersion: Dispersion = field(default=ESTIMATED, kw_only=True)
 
     @property

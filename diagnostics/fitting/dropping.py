@@ -40,7 +40,7 @@ def without_each(fit: Fitted, layout: Layout, columns: list[range], is_regular: 
     sets, known = [layout.of_columns(each) for each in columns], [np.nan] * len(columns)
     if is_regular and isinstance(fit, Fit) and fit.is_least_squares:
         known = [_by_least_squares(fit, own) for own in sets]
-    elif is_regular and sets and not isinstance(fit.family, Shaped):
+    elif is_regular and sets and not isinstance(fit.family, Shaped) and not fit.absorbed:
         known = _by_fixed_information(fit, sets)
 
     def without(k: int) -> Reduced:

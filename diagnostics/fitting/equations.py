@@ -27,6 +27,8 @@ class RowScores:
     """Of one case."""
     roots: Callable[[], list[Array]] | None = field(default=None, kw_only=True)
     """What `information` gives, where that is not the directions."""
+    beside: Callable[[Array], tuple[Array, float]] | None = field(default=None, kw_only=True)
+    """Given clusters: the directions of absorbed effects that cross them, and what makes up for any left out."""
 
     @property
     def scores(self) -> Array:
@@ -63,6 +65,8 @@ class Equations:
     df: float = np.inf
     small_sample: float = 1.0
     """What R's sandwich package multiplies a clustered variance by, besides G / (G − 1)."""
+    for_clusters: Callable[..., float] | None = field(default=None, kw_only=True)
+    """The same, where it depends on the clusters."""
     deviance: float = np.nan
     least_meat: float = 0.0
     """Where the scores are known to understate the variance, the share of the model's own that it must reach."""

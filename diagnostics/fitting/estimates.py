@@ -23,6 +23,8 @@ class Test:
     df_resid: float = np.inf
     scale: float = 1.0
     """What the fall in deviance was divided by."""
+    reach: float = 1.0
+    """How many times larger the change in the fit is than that fall shows, as between groups with random effects."""
 
     @property
     def statistic(self) -> float:
@@ -38,6 +40,11 @@ class Test:
     @property
     def p(self) -> float:
         return tails.f_p(self.chi2 / self.df, self.df, self.df_resid) if self.df else np.nan
+
+
+def _satterthwaite(directions: Array, covariance_errors: Array) -> Array:
+    units = directions / np.maximum(row_norms(directions), 1e-300)[:, None]
+    return 2 / np.maximum(np.sum(np.sum(units @ covariance_errors * units, axis=2) ** 2, axis=0), 1e-12)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,6 +66,14 @@ class Estimates:
     """Whether the method is what a reader would assume."""
     from_few: bool = False
     """Whether the whole covariance, and not one scale, rests on `df`, so that joint tests must be Hotelling's."""
+
+    covariance_errors: Array | None = None
+    """How the covariance changes with one error in each estimated variance, in the coordinates of `root`."""
+
+    @classmethod
+    def satterthwaite(cls, estimate: Array, root: Array, covariance_errors: Array, method: str) -> "Estimates":
+        df = _satterthwaite(np.nan_to_num(root), covariance_errors)
+        return replace(cls.wald(estimate, root, df, method), covariance_errors=covariance_errors)
 
     @classmethod
     def wald(cls, estimate: Array, root: Array, df: Any, method: str) -> "Estimates":
@@ -98,6 +113,8 @@ class Estimates:
         """For each row's combination of the coefficients: their own, averaged by their parts in its variance."""
         if np.ndim(self.df) == 0:
             return self.df
+        if self.covariance_errors is not None:
+            return _satterthwaite(gradient @ np.nan_to_num(self.root), self.covariance_errors)
         parts = (gradient * np.nan_to_num(np.where(np.isnan(self.estimate), 0, row_norms(self.root)))) ** 2
         known = ~np.isnan(self.df)
         with np.errstate(all="ignore"):
@@ -116,6 +133,11 @@ class Estimates:
         if rank < len(kept):
             return Test(np.nan, 0)
         chi2, df = float(solution @ solution), np.broadcast_to(self.df, len(self.root))[kept]
+        if self.covariance_errors is not None:
+            # Fai and Cornelius's (1996): the F with the same mean as that of its independent contrasts.
+            each = _satterthwaite(np.linalg.svd(self.root[kept], full_matrices=False)[2], self.covariance_errors)
+            mean = np.sum(each / (each - 2)) if each.min() > 2 else np.inf
+            return Test(chi2, len(kept), float(each[0] if len(kept) == 1 else 2 / (1 - len(kept) / mean)))
         if not self.from_few:
             return Test(chi2, len(kept), float(df.min()))
         left = float(df.mean() - len(kept) + 1)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -25,6 +26,10 @@ from diagnostics.spec import Spec
 NOT_CONVERGING = (
     "The fit does not converge, although no predictor separates the outcome. "
     "Look for extreme values in the predictors, or try a penalised `estimator`."
+)
+GROUPS_NOT_CONVERGING = (
+    "The fit does not converge. Its groups may leave the outcome next to no variation, or tell too little of the "
+    "random effects; look for extreme values, or simplify the part after the bar."
 )
 
 
@@ -100,20 +105,26 @@ class Estimator:
         # Where only some rows are separated, the limit of one linear predictor is a fit to the others.
         is_settled = start.separation and (start.separation.complete or isinstance(start.limit, JointFit))
         if not start.limit.converged and not is_settled:
-            raise DiagnosticsError(NOT_CONVERGING)
+            raise DiagnosticsError(GROUPS_NOT_CONVERGING if start.problem.groups else NOT_CONVERGING)
         return self._solution(start.limit, start.limit, self.description)
 
     def _solution(self, checked: Fitted, fit: Fitted, description: str) -> Solution:
-        def own_errors() -> Estimates:
-            method = ", ".join(filter(None, [description, "classical standard errors"]))
-            return replace(fit.equations().model_based(method), is_routine=not description)
-
-        return Solution(checked, fit.coefficients, description, own_errors, fit.equations)
+        return Solution(
+            checked,
+            fit.coefficients,
+            fit.described(description),
+            partial(fit.own_estimates, description),
+            fit.equations,
+        )
 
     def coefficients(self, problem: Problem, fit: Fitted) -> Array:
         """For a refit to some of the rows. Where those rows separate, penalised ones stand in."""
         if isinstance(fit, JointFit):
             return (fit if fit.is_finite else problem.fit(penalised=True)).coefficients
+        if problem.groups:
+            if not fit.converged:
+                raise DiagnosticsError("The model has no finite fit to some part of the rows.")
+            return fit.coefficients
         assert isinstance(fit, Fit)
         return (fit if classes_overlap(fit) else firth_fit(fit, max(fit.scale, 1e-300))).coefficients
 

@@ -118,6 +118,14 @@ class Fit(Fitted):
         basis = None if brings_rows_back else reweighted(self.basis, weights.prior)
         return Fit.of(self.x, self.y, self.family, self.intercept, weights, self.eta, self.offset, basis)
 
+    def afresh(self, weights: Weights) -> "Fit":
+        """Under other weights, with nothing taken over from this fit."""
+        return Fit.of(self.x, self.y, self.family, self.intercept, weights, None, self.offset).settled()
+
+    def given_groups(self) -> "Fit":
+        """With any effects of groups taken as known."""
+        return self
+
     def reweighted(self, precisions: Array) -> "Fit":
         return self.under(self.weights.more_precise(precisions))
 
@@ -141,6 +149,19 @@ class Fit(Fitted):
     @cached_property
     def mean(self) -> Array:
         return elementwise(self.family.mean, self.eta)
+
+    @property
+    def fixed_eta(self) -> Array:
+        """Without any effects of groups."""
+        return self.eta
+
+    def change_to(self, other: "Fit") -> Array:
+        """What the other's columns do to each row's mean."""
+        return other.mean - self.mean
+
+    def averaged(self, function: Callable[[Array], Array]) -> Array:
+        """A function of each row's linear predictor, over what is unknown of its random effects."""
+        return function(self.eta)
 
     @property
     def score_along(self) -> Array:
@@ -169,9 +190,24 @@ class Fit(Fitted):
         return columns if self.row_information is None else (columns.T * np.sqrt(self.row_information)).T
 
     @cached_property
-    def residuals(self) -> Array:
-        """Pearson's, under the same weights as `q`: a row's is that of all its cases."""
+    def pearson(self) -> Array:
+        """A row's is that of all its cases."""
         return weighting.times(elementwise(self.family.residuals, self.y, self.eta), self.weights.prior, 0.5)
+
+    @cached_property
+    def residuals(self) -> Array:
+        """Pearson's, whitened as `q` is."""
+        return self.pearson
+
+    @property
+    def scores(self) -> Array:
+        """In each row's linear predictor."""
+        return self.whiten(self.residuals)
+
+    @property
+    def comparable_residuals(self) -> Array:
+        """Those in which related rows would show."""
+        return self.family.comparable_residuals(self.y, self.eta, self.weights)
 
     @cached_property
     def case_residuals(self) -> Array:
@@ -215,7 +251,11 @@ class Fit(Fitted):
         """Of the basis's information; None if that is the identity already."""
         if self.rank == 0 or (self.is_least_squares and self.basis.is_precise):
             return None
-        values, vectors = np.linalg.eigh(weighted_gram(self.basis.matrix, self.row_information))
+        return self._spectrum_of(weighted_gram(self.basis.matrix, self.row_information))
+
+    @staticmethod
+    def _spectrum_of(information: Array) -> tuple[Array, Array]:
+        values, vectors = np.linalg.eigh(information)
         return np.maximum(values, np.finfo(float).eps * values[-1] + 1e-300), vectors
 
     @cached_property
@@ -297,7 +337,7 @@ class Fit(Fitted):
 
     def newton_step(self) -> Array:
         """How much one more iteration would change each row's linear predictor."""
-        score = self.whiten(self.residuals) @ self.basis.matrix
+        score = self.scores @ self.basis.matrix
         return self.basis.matrix @ (self.rotation @ (self.rotation @ score))
 
     @property
@@ -409,7 +449,7 @@ class Fit(Fitted):
     @cached_property
     def axis(self) -> Axis:
         """The linear predictor, as one more variable to look along."""
-        eta = self.eta if self.offset is None else self.eta - self.offset
+        eta = self.fixed_eta if self.offset is None else self.fixed_eta - self.offset
         spread = eta.std() if np.ptp(eta) > 1e-12 * np.abs(eta).max() else np.inf
         # Rounding makes ties of fitted values that differ only by floating-point error.
         return Axis(FITTED, np.round((eta - eta.mean()) / spread, 9), cases=self.weights.cases)
@@ -429,7 +469,7 @@ class Fit(Fitted):
         )
 
     def row_scores(self, directions: Array, residuals: Array) -> RowScores:
-        return RowScores(directions, residuals, lambda: self.whiten(self.residuals)[:, None], lambda: self.leverage)
+        return RowScores(directions, residuals, lambda: self.scores[:, None], lambda: self.leverage)
 
     def _with_shape(self, family: Shaped) -> tuple[Array, Callable[[], RowScores]]:
         """The family's own parameters are among the unknowns, so their uncertainty carries over."""
@@ -488,7 +528,7 @@ class Fit(Fitted):
 
     def distance_to(self, coefficients: Array) -> float:
         """Through the fitted values, which aliasing leaves alone."""
-        gap = self.x @ coefficients + (0 if self.offset is None else self.offset) - self.eta
+        gap = self.x @ coefficients + (0 if self.offset is None else self.offset) - self.fixed_eta
         return float(np.linalg.norm(self.whiten(gap)) / np.sqrt(self.scale))
 
     @property

@@ -1,15 +1,18 @@
 """What every fitted model can do. Nothing outside this package asks which kind it has."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from diagnostics.data.weights import Weights
-from diagnostics.families.base import Family
+from diagnostics.design.groups import Groups
+from diagnostics.families.base import Explained, Family
 from diagnostics.fitting.equations import Equations
+from diagnostics.fitting.estimates import Estimates
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import Basis
 
@@ -19,6 +22,23 @@ class Reduced(NamedTuple):
 
     deviance: float
     rank: int
+
+
+class Placed(NamedTuple):
+    """Rows in the groups of a fit."""
+
+    shift: Array | float
+    """What their groups add to the linear predictor."""
+    x: Callable[[], Array]
+    """Its gradient in the coefficients, since the groups' effects move with those."""
+    variance: Callable[[], Array | float]
+    """Of the shift, given the coefficients."""
+    groups: Groups | None = None
+
+    @property
+    def unknown(self) -> dict[str, Array]:
+        """For each grouping, a mask of the rows whose group has not been learnt."""
+        return {each.name: each.codes < 0 for each in self.groups.groupings} if self.groups else {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +81,37 @@ class Fitted(ABC):
 
     @property
     def df_resid(self) -> int:
-        return self.n - self.rank
+        return self.n - self.rank - self.absorbed
+
+    @property
+    def absorbed(self) -> int:
+        """The number of effects that are taken out, and are not among the coefficients."""
+        return 0
+
+    @property
+    def variance_parameters(self) -> int:
+        return 0
+
+    def placed(self, x: Array, groups: Groups | None, coefficients: Array) -> Placed:
+        """These coefficients may be other than the fit's own."""
+        return Placed(0.0, lambda: x, lambda: 0.0)
+
+    def unknown_variances(self, groups: Groups | None) -> Array | float:
+        """Of the random effects of rows in new groups."""
+        return 0.0
+
+    def own_estimates(self, description: str) -> Estimates:
+        """With the errors that hold if the model is right."""
+        method = ", ".join(filter(None, [description, "classical standard errors"]))
+        return replace(self.equations().model_based(method), is_routine=not description)
+
+    def described(self, description: str) -> str:
+        """What is said of its estimator before other errors are named."""
+        return description
+
+    def summaries(self, explained: Explained) -> dict[str, float]:
+        """The parameters besides the coefficients, and the shares explained."""
+        return self.family.parameters(self.scale) | self.family.r_squared(explained)
 
     @property
     def scale(self) -> float:

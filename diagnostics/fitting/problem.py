@@ -7,16 +7,21 @@ import numpy as np
 from diagnostics.data.weights import Weights, at
 from diagnostics.design.axes import Axis
 from diagnostics.design.dependence import Dependence
+from diagnostics.design.groups import Groups
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
 from diagnostics.families.base import Family
 from diagnostics.families.classes import SeveralClasses
 from diagnostics.families.glm import SingleIndex
+from diagnostics.fitting.absorbed import AbsorbedFit
 from diagnostics.fitting.fit import Fit
 from diagnostics.fitting.fitted import Fitted
+from diagnostics.fitting.group_parts import RandomPart
 from diagnostics.fitting.joint import JointFit
+from diagnostics.fitting.mixed import MixedFit
 from diagnostics.fitting.repeats import find_repeats, identities
 from diagnostics.fitting.resampling import Subset
+from diagnostics.fitting.separation import classes_overlap, find_separation
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import rows_of
 from diagnostics.spec import Spec
@@ -39,6 +44,7 @@ class Problem:
     """The positions of these rows in the design, if they are not all of them."""
     is_pooled: bool = False
     """Whether Rubin's rules will make the intervals, so that only the errors are wanted."""
+    groups: Groups | None = None
 
     def take(self, subset: Subset) -> "Problem":
         rows = subset.rows
@@ -49,6 +55,7 @@ class Problem:
             offset=at(self.offset, rows),
             weights=subset.weights(self.weights).normalised(),
             dependence=self.dependence.take(rows),
+            groups=self.groups and self.groups.take(rows),
             rows=rows if self.rows is None else self.rows[rows],
         )
 
@@ -81,4 +88,17 @@ class Problem:
         if isinstance(self.family, SeveralClasses):
             return JointFit.of(self.x, self.y, self.family, self.layout, self.weights, self.offset, penalised)
         assert isinstance(self.family, SingleIndex)
-        return Fit.of(self.x, self.y, self.family, self.design.intercept, self.weights, start, self.offset).settled()
+        if self.groups and self.groups.are_absorbed:
+            return AbsorbedFit.absorbing(self.groups, self.x, self.y, self.family, self.weights, self.offset).settled()
+        plain = Fit.of(self.x, self.y, self.family, self.design.intercept, self.weights, start, self.offset)
+        if not self.groups:
+            return plain.settled()
+        mixed = MixedFit.beside(plain, RandomPart.of(self.groups, self.spec.reml))
+        if (
+            not plain.rank
+            or plain.is_exact
+            or (not classes_overlap(plain) and find_separation(plain, replace(self.design, terms=()), ())[0])
+        ):
+            return replace(mixed, converged=plain.is_exact)
+        # A fold, which has a start, needs no errors.
+        return mixed.estimated(self.family, is_warm=False, with_errors=start is None)

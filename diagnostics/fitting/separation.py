@@ -7,6 +7,7 @@ from functools import singledispatch
 import numpy as np
 
 from diagnostics.design.matrix import Design
+from diagnostics.fitting.absorbed import AbsorbedFit
 from diagnostics.fitting.fit import Fit
 from diagnostics.fitting.fitted import Fitted
 from diagnostics.fitting.joint import JointFit
@@ -74,11 +75,29 @@ def _of_one_predictor(fit: Fit, design: Design, labels: tuple[str, ...]) -> tupl
     if rows.all():
         diverged[fit.basis.kept] = True
     else:
-        limit = Fit.of(fit.x, fit.y, fit.family, fit.intercept, fit.weights.keeping(~rows), None, fit.offset).settled()
-        for column, partners in aliasing(limit.basis).items():
-            if column in fit.basis.kept:
-                diverged[[column, *partners]] = True
+        limit = fit.afresh(fit.weights.keeping(~rows))
+        diverged = _lost_in(limit, fit)
     return Separation(rows, bool(rows.all()), *culprits(design, reach, rows, diverged), diverged), limit
+
+
+def _lost_in(limit: Fitted, fit: Fitted) -> Array:
+    diverged = np.zeros(fit.x.shape[1], dtype=bool)
+    for column, partners in aliasing(limit.basis).items():
+        diverged[[column, *partners]] |= column in fit.basis.kept
+    return diverged
+
+
+@find_separation.register
+def _beside_absorbed(fit: AbsorbedFit, design: Design, labels: tuple[str, ...]) -> tuple[Separation | None, Fitted]:
+    """No linear program could hold the effects. Each of Newton's steps takes the separated rows one further."""
+    sides = None if fit.converged else fit.family.sides(fit.y)
+    if sides is None or not (rows := fit.active & (fit.newton_step() * sides > 0.1)).any():
+        return None, fit
+    limit = fit.afresh(fit.weights.keeping(~rows))
+    if not (diverged := _lost_in(limit, fit)).any() or not limit.converged:
+        return None, limit
+    terms = tuple(term.name for term in design.terms if diverged[term.columns].any())
+    return Separation(rows, False, terms, len(terms) > 1, diverged), limit
 
 
 @find_separation.register

@@ -5,7 +5,7 @@ cluster's rows or of the model, whichever is less, so no matrix here is larger t
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -76,15 +76,33 @@ class ClusterScores:
 
     sums: Array
     batches: tuple[_Batch, ...]
+    others: int = 0
+    """How many of the last coordinates are those of absorbed effects."""
+    factor: float = 1.0
 
     @classmethod
     def of(cls, rows: RowScores, cluster: Array) -> "ClusterScores":
+        others, factor = rows.beside(cluster) if rows.beside else (np.zeros((0, 0)), 1.0)
+        rows = replace(rows, directions=np.hstack([rows.directions, others])) if others.size else rows
         roots = rows.information()
         batches = _batches(roots[0] if len(roots) == 1 else np.vstack(roots), np.tile(cluster, len(roots)))
-        return cls(group_sums(rows.scores, cluster), tuple(batches))
+        return cls(group_sums(rows.scores, cluster), tuple(batches), others.shape[1], factor)
 
     def meat(self) -> Array:
-        return np.sum([gram(batch.corrected(self.sums[batch.members]), None) for batch in self.batches], axis=0)
+        own = slice(self.sums.shape[1] - self.others)
+        return self.factor * np.sum(
+            [gram(each.corrected(self.sums[each.members])[:, own]) for each in self.batches], axis=0
+        )
+
+    def deletions(self) -> Array:
+        """How far each cluster moves the coefficients."""
+        found = np.zeros_like(self.sums)
+        for batch in self.batches:
+            found[batch.members] = batch.corrected(batch.corrected(self.sums[batch.members]))
+        return found
+
+    def padded(self, contrasts: Array) -> Array:
+        return np.concatenate([contrasts, np.zeros((*contrasts.shape[:-1], self.others))], axis=-1)
 
     def pulls(self, contrast: Array) -> Array:
         """Each cluster's information times the contrast."""
@@ -95,7 +113,7 @@ class ClusterScores:
 
     def df(self, contrasts: Array) -> Array:
         """Satterthwaite's, for each row of `contrasts`; NaN where the clusters cannot show its variance."""
-        contrasts = np.nan_to_num(contrasts)
+        contrasts = self.padded(np.nan_to_num(contrasts))
         contrasts = contrasts / np.maximum(np.abs(contrasts).max(axis=1, keepdims=True), 1e-300)
         loadings = [batch.loadings(contrasts) for batch in self.batches]
         pairs = list(zip(self.batches, loadings, strict=True))

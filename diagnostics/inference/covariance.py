@@ -134,8 +134,10 @@ class CR1(Sandwich):
 
     def meat(self, equations: Equations, dependence: Dependence) -> Meat:
         (cluster, said), crossed = _clusters(equations, dependence), dependence.crossed
-        matrix = equations.small_sample * meat.between_clusters(equations.by_row().scores, cluster, crossed, True)
-        df = min(int(each.max()) for each in (cluster, crossed) if each is not None)
+        every = [each for each in (cluster, crossed) if each is not None]
+        factor = equations.for_clusters(*every) if equations.for_clusters else equations.small_sample
+        matrix = factor * meat.between_clusters(equations.by_row().scores, cluster, crossed, True)
+        df = min(int(each.max()) for each in every)
         return Meat(matrix, df, f"CR1 cluster-robust standard errors ({said})")
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from diagnostics.data.inherited import Errors
+from diagnostics.design.formula import Formula
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families.base import Family
 from diagnostics.fitting.estimates import Estimates
@@ -59,7 +60,7 @@ class Method:
     covariance: Covariance
 
     @classmethod
-    def of(cls, spec: Spec, family: Family, outcome: str, inherited: Errors | None) -> "Method":
+    def of(cls, spec: Spec, family: Family, formula: Formula, inherited: Errors | None) -> "Method":
         """Refuses what does not go together."""
         estimator = estimator_for(spec)
         if not estimator.suits(family):
@@ -67,8 +68,8 @@ class Method:
             raise DiagnosticsError(
                 f"The {family.name} family has the estimators {choices}, not {quoted(spec.estimator)}."
             )
-        covariance = _covariance(spec, estimator, inherited)
-        if reason := estimator.refusal(spec) or covariance.refusal(outcome, family.name):
+        covariance = _covariance(spec, estimator, inherited, bool(formula.random))
+        if reason := estimator.refusal(spec) or covariance.refusal(formula.response.code, family.name):
             raise DiagnosticsError(reason)
         if not estimator.has_errors and not isinstance(covariance, Classical):
             raise DiagnosticsError(f"estimator={quoted(spec.estimator)} has no standard errors; {covariance.way_out}.")
@@ -81,6 +82,10 @@ class Method:
 
     def start(self, problem: Problem) -> Start:
         fit = self.estimator.fit(problem)
+        if fit.rank == 0 and fit.absorbed:
+            raise DiagnosticsError(
+                "No predictor varies once the absorbed effects are taken out, so none has an estimate."
+            )
         if fit.rank == 0:
             raise DiagnosticsError("Every predictor is zero in the rows used, and the model has no intercept.")
         separation, limit = find_separation(fit, problem.design, problem.classes)
@@ -104,12 +109,12 @@ class Method:
         return Estimated(start, solution, estimates.without(diverged.diverged) if diverged else estimates)
 
 
-def _covariance(spec: Spec, estimator: Estimator, inherited: Errors | None) -> Covariance:
+def _covariance(spec: Spec, estimator: Estimator, inherited: Errors | None, is_mixed: bool) -> Covariance:
     if spec.covariance == AS_FITTED:
         if inherited is None:
             raise DiagnosticsError(f"covariance={quoted(AS_FITTED)} needs a statsmodels fit with errors of its own.")
         return AsFitted(inherited)
-    name = spec.covariance or _by_design(spec, estimator)
+    name = spec.covariance or ("classical" if is_mixed and not spec.cluster else _by_design(spec, estimator))
     return COVARIANCES[(name == "classical" and estimator.default_covariance) or name]
 
 

@@ -84,7 +84,7 @@ class Wild(CR1):
         p, low, high = np.full((3, len(df)), np.nan)
         for k in np.flatnonzero(np.isfinite(df)):
             p_value, estimate, error = (
-                _p_value_of(scores, equations.root[k], drawn),
+                _p_value_of(scores, scores.padded(equations.root[k]), drawn),
                 plain.estimate[k],
                 plain.std_error[k],
             )

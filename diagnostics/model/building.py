@@ -8,9 +8,11 @@ import pandas as pd
 from diagnostics.data import limits
 from diagnostics.data.table import Table
 from diagnostics.data.weights import in_proportion
+from diagnostics.design.encoding import Encoding
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.design.formula import Factor
-from diagnostics.design.matrix import Design, build_design, require_computable
+from diagnostics.design.groups import Groups
+from diagnostics.design.matrix import build_design, require_computable
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families import choose_family
 from diagnostics.families.base import Family
@@ -22,6 +24,7 @@ from diagnostics.fitting.resampling import Subset
 from diagnostics.fitting.selection import search
 from diagnostics.inference import imputation
 from diagnostics.inference.estimation import Method
+from diagnostics.model import grouping
 from diagnostics.model.completing import completed_designs, is_chained, population
 from diagnostics.model.core import Model, ModelOf
 from diagnostics.model.incomplete import incomplete_design
@@ -51,6 +54,7 @@ def build_model(table: Table, spec: Spec, earlier: Model | None = None, among: A
     sample = choose_sample(table.as_read, spec)
     if among is not None:
         sample = sample.among(among)
+    sample = _with_absorbed(sample, spec)
     if spec.select is None:
         return _fitted(sample, spec, earlier if earlier and _has_the_same_fit(earlier, sample, spec) else None)
     plain = replace(spec, select=None, estimator=Estimator.name, covariance="classical", missing="drop")
@@ -65,7 +69,9 @@ def build_model(table: Table, spec: Spec, earlier: Model | None = None, among: A
 def alone(model: Model, name: str, method: Model | None = None) -> Model:
     """The model of one predictor, on the rows that the estimates rest on. `method` gives other rows and errors."""
     formula = model.formula.with_terms(term.factors for term in model.design.terms if term.variables == {name})
-    formula = replace(formula if formula.terms else formula.with_terms([(Factor.column(name),)]), intercept=True)
+    formula = replace(
+        formula if formula.terms else formula.with_terms([(Factor.column(name),)]), intercept=True, absorbed=()
+    )
     method, sample = method or model, model.sample
     spec = replace(method.spec, focus=(), select=None, missing="drop", nonproportional=())
     used = sample.used
@@ -76,24 +82,54 @@ def alone(model: Model, name: str, method: Model | None = None) -> Model:
     return _fitted(replace(sample, formula=formula, columns=columns, used=used), spec)
 
 
+def _with_absorbed(sample: Sample, spec: Spec) -> Sample:
+    formula, factors = sample.formula, grouping.large_factors(sample, spec)
+    if not (factors or formula.absorbed):
+        return sample
+    family, outcome = _family_and_outcome(sample, Encoding(formula, frozenset(spec.categorical)), spec)
+    if grouping.refusal(absorbed := grouping.absorbing(formula, factors), family, spec):
+        return sample
+    return grouping.informative(
+        replace(sample, formula=absorbed), family, outcome.y, weights_in(sample.frame, spec).cases
+    )
+
+
 def _has_the_same_fit(model: Model, sample: Sample, spec: Spec) -> bool:
     is_same = replace(spec, **{name: getattr(model.spec, name) for name in OF_THE_METHOD}) == model.spec
     is_plain = all(estimator_for(each).starts_plainly for each in (spec, model.spec))
     is_ours = model.start is not None and model.learner is None and model.users_fit is None
-    return is_same and is_plain and is_ours and np.array_equal(sample.used, model.sample.used)
+    return (
+        is_same
+        and is_plain
+        and is_ours
+        and sample.formula == model.formula
+        and np.array_equal(sample.used, model.sample.used)
+    )
 
 
 def _fitted(sample: Sample, spec: Spec, same: Model | None = None) -> Model:
     table, weights = sample.table, same.weights if same else weights_in(sample.frame, spec)
     design = same.design if same else build_design(table, sample.frame, sample.formula, spec.categorical, weights.cases)
-    family, outcome = _family_and_outcome(sample, design, spec)
-    method = Method.of(spec, family, sample.formula.response.code, table.inherited.errors)
+    family, outcome = _family_and_outcome(sample, design.encoding, spec)
+    if design.groups and (reason := grouping.refusal(sample.formula, family, spec)):
+        raise DiagnosticsError(reason)
     layout = family.layout(outcome, design, spec)
-    dependence = dependence_in(table, sample.positions, spec, crossed_column(table, spec))
+    dependence = grouping.related(
+        dependence_in(table, sample.positions, spec, crossed_column(table, spec)), design.groups
+    )
+    is_crossed = grouping.crosses_clusters(design.groups, dependence)
+    if is_crossed and spec.covariance not in (None, "classical"):
+        raise DiagnosticsError(
+            "Clustered errors need each random effect to lie within one cluster, and these cross them."
+        )
+    method = Method.of(
+        replace(spec, covariance="classical") if is_crossed else spec, family, sample.formula, table.inherited.errors
+    )
     rows = design.x, outcome.y, design.offset, weights, dependence
     imputes = spec.missing == "impute" and bool(sample.incomplete.any())
-    problem = Problem(spec, family, design, layout, outcome.labels, *rows, is_pooled=imputes)
+    problem = Problem(spec, family, design, layout, outcome.labels, *rows, is_pooled=imputes, groups=design.groups)
     _require_estimable(problem, sample)
+    grouping.require_identified(problem)
     found = method.estimate(problem, same.start if same else None)
     start, solution = found.start, found.solution
     inputs = spec, sample, outcome, design, layout, weights, dependence, method
@@ -110,13 +146,13 @@ def _fitted(sample: Sample, spec: Spec, same: Model | None = None) -> Model:
     return _imputed(model, same) if imputes else model
 
 
-def _family_and_outcome(sample: Sample, design: Design, spec: Spec) -> tuple[Family, Outcome]:
-    response, value = sample.formula.response, outcome_in(sample.frame, design.encoding, spec)
+def _family_and_outcome(sample: Sample, encoding: Encoding, spec: Spec) -> tuple[Family, Outcome]:
+    response, value = sample.formula.response, outcome_in(sample.frame, encoding, spec)
     if not isinstance(value, Labels) and value.ndim > 1:
         raise DiagnosticsError(f"The outcome must be one column, and {response.code} gives {value.shape[1]}.")
     require_computable(response.name, value)
     levels, is_ordered = _levels(sample, spec, value)
-    family = choose_family(spec, response.name, value, is_ordered, design.offset is not None).configured(spec)
+    family = choose_family(spec, response.name, value, is_ordered, bool(sample.formula.offset)).configured(spec)
     for option in FAMILY_OPTIONS:
         if getattr(spec, option) not in (None, ()) and option not in family.options:
             other = "`trials`" if spec.trials and "trials" in family.options else f"the {family.name} family"
@@ -148,8 +184,9 @@ def incomplete_problem(model: Model) -> tuple[Problem, Array]:
     table, spec = model.sample.table, model.spec
     x, y, offset, rows = incomplete_design(model.sample, model.design, model.outcome, spec)
     weights = weights_in(table.frame[list(spec.roles)].iloc[rows], spec)
-    dependence = dependence_in(table, rows, spec, crossed_column(table, spec))
-    return replace(model.problem, x=x, y=y, offset=offset, weights=weights, dependence=dependence), rows
+    groups = model.design.groups and Groups.of(model.formula, table.frame.iloc[rows], frozenset(spec.categorical))
+    dependence = grouping.related(dependence_in(table, rows, spec, crossed_column(table, spec)), groups)
+    return replace(model.problem, x=x, y=y, offset=offset, weights=weights, dependence=dependence, groups=groups), rows
 
 
 def _case_by_case(problem: Problem) -> tuple[Problem, Array]:

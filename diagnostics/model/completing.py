@@ -41,7 +41,7 @@ def described(model: Model) -> str:
             "by chained equations weighted by the model's own likelihood, which keeps categories, curves and "
             "interactions (Bartlett et al. 2015)"
         )
-    helpers = [*auxiliary(model), *[f"the means of each {model.spec.cluster}"] * bool(model.spec.cluster)]
+    helpers = [*auxiliary(model), *[f"the means of each {model.cluster_name}"] * bool(model.cluster_name)]
     helped = f", with the help of {listing(helpers, 20)}" if helpers else ""
     names = listing((name for name in model.formula.predictors if name in model.sample.missing), 20)
     return f"Missing values of {names} were imputed {how}{helped}, assuming that they are missing at random."

@@ -10,7 +10,8 @@ import pandas as pd
 from diagnostics.data.weights import Individuals, Weights, in_proportion
 from diagnostics.design.axes import Axis
 from diagnostics.design.dependence import Dependence
-from diagnostics.design.formula import Formula
+from diagnostics.design.formula import Formula, term_name
+from diagnostics.design.groups import Grouping
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design, build_design
 from diagnostics.design.naming import Names
@@ -22,7 +23,7 @@ from diagnostics.fitting.estimates import Estimates, Test
 from diagnostics.fitting.estimator import Estimator, Start
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
-from diagnostics.fitting.fitted import Fitted, Reduced
+from diagnostics.fitting.fitted import Fitted, Placed, Reduced
 from diagnostics.fitting.penalised import Tuned
 from diagnostics.fitting.problem import Problem
 from diagnostics.fitting.selection import Step
@@ -98,6 +99,34 @@ class ModelOf(Generic[F]):
     def formula(self) -> Formula:
         return self.sample.formula
 
+    @property
+    def is_mixed(self) -> bool:
+        return bool(self.formula.random)
+
+    @property
+    def groupings(self) -> tuple[Grouping, ...]:
+        return self.design.groups.groupings if self.design.groups else ()
+
+    @property
+    def absorbed_names(self) -> list[str]:
+        return [term_name(each) for each in self.formula.absorbed]
+
+    @property
+    def is_adjusted(self) -> bool:
+        """Whether a predictor's effect is that with anything else held fixed."""
+        return len(self.formula.predictors) + len(self.formula.absorbed) > 1
+
+    @property
+    def cluster_name(self) -> str | None:
+        groups = self.design.groups
+        return self.spec.cluster or (groups.outermost.name if groups and self.is_mixed else None)
+
+    def placed(self, frame: pd.DataFrame, x: Array) -> Placed:
+        """What their groups add to some rows."""
+        groups = self.design.groups
+        groups = groups if groups is None or frame is self.sample.frame else groups.for_rows(frame)
+        return self.fit.placed(x, groups, self.estimates.estimate)
+
     @cached_property
     def named(self) -> Names:
         labels = {**self.sample.table.labels, **(self.spec.labels or {})}
@@ -168,7 +197,9 @@ class ModelOf(Generic[F]):
     def problem(self) -> Problem:
         """Its rows, ready to be refitted."""
         rows = self.design.x, self.outcome.y, self.design.offset, self.weights, self.dependence
-        return Problem(self.spec, self.family, self.design, self.layout, self.outcome.labels, *rows)
+        return Problem(
+            self.spec, self.family, self.design, self.layout, self.outcome.labels, *rows, groups=self.design.groups
+        )
 
     @cached_property
     def working_models(self) -> "dict[str, ModelOf[Fit]]":
@@ -268,7 +299,8 @@ class ModelOf(Generic[F]):
             return self.fit.limit_of_eta(self.diverged.rows)
         if np.array_equal(self.estimates.estimate, self.fit.coefficients, equal_nan=True):
             return self.fit.eta
-        return self.layout.predictors(self.design.x, self.estimates.estimate, self.design.offset)
+        shift = self.placed(self.sample.frame, self.design.x).shift
+        return self.layout.predictors(self.design.x, self.estimates.estimate, self.design.offset) + shift
 
     @property
     def ml_eta(self) -> Array:
@@ -280,7 +312,7 @@ class ModelOf(Generic[F]):
 
     @cached_property
     def null_deviance(self) -> float:
-        return self.ml_fit.null_deviance(bool(self.constants))
+        return (self.fit if self.is_mixed else self.ml_fit).null_deviance(bool(self.constants))
 
     @property
     def df_inference(self) -> float:
@@ -293,7 +325,8 @@ class ModelOf(Generic[F]):
     @property
     def explained(self) -> Explained:
         deviances = self.deviance, max(self.null_deviance, np.finfo(float).tiny), self.scale
-        return Explained(self.outcome.y, self.ml_eta, self.weights, *deviances, self.n, self.rank, self.constants)
+        counts = self.n, self.rank + self.ml_fit.absorbed, self.constants + self.ml_fit.absorbed
+        return Explained(self.outcome.y, self.ml_eta, self.weights, *deviances, *counts)
 
     def test_without(self, coefficients: list[int], smaller: Reduced) -> Test:
         """By the rise in deviance; a survey has no likelihood, and gets Wald's test under its design."""
@@ -303,13 +336,14 @@ class ModelOf(Generic[F]):
 
     def criteria(self, deviance: float, rank: int) -> dict[str, float]:
         """Log-likelihood, AIC and BIC of a model for these rows. As in R, a dispersion counts as a parameter."""
-        height, size = self.ml_fit.log_likelihood_at(deviance), rank + self.family.extra_parameters
+        fit = self.fit if self.is_mixed else self.ml_fit
+        height, size = fit.log_likelihood_at(deviance), self.size - self.rank + rank
         return {"log_likelihood": height, "aic": 2 * size - 2 * height, "bic": np.log(self.n) * size - 2 * height}
 
     @property
     def size(self) -> int:
         """The number of parameters that AIC counts."""
-        return self.rank + self.family.extra_parameters
+        return self.rank + self.family.extra_parameters + self.ml_fit.absorbed + self.ml_fit.variance_parameters
 
     @cached_property
     def statistics(self) -> dict[str, float]:
@@ -319,9 +353,8 @@ class ModelOf(Generic[F]):
             "deviance": self.deviance,
             "null_deviance": self.null_deviance,
             "df_model": self.parameters,
-            "df_residual": self.n - self.rank,
-            **self.family.parameters(self.fit.scale),
-            **self.family.r_squared(self.explained),
+            "df_residual": self.ml_fit.df_resid,
+            **self.fit.summaries(self.explained),
         }
 
     def prediction_interval(

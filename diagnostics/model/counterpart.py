@@ -24,6 +24,8 @@ def statsmodels_results(model: Model) -> Any:
         raise DiagnosticsError(
             "The outcome is separated, so there is no finite model. Apply the remedy for separation."
         )
+    if model.groupings:
+        raise DiagnosticsError("Models with random or absorbed effects are fitted here, and not by statsmodels.")
     if model.imputed_rows is not None:
         raise DiagnosticsError("Estimates that are pooled over imputations belong to no single statsmodels fit.")
     # A scikit-learn model's counterpart is the plain fit of its terms.

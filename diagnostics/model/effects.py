@@ -55,11 +55,15 @@ class Averager:
 
     def __init__(self, model: Model, chosen: Array | slice = slice(None), shares_alike: bool = False) -> None:
         rows = model.population
-        self.model, self.frame, self.x = model, rows.frame.iloc[chosen], rows.x[chosen]
+        is_all = isinstance(chosen, slice) and chosen == slice(None)
+        self.model, self.frame, self.x = model, rows.frame if is_all else rows.frame.iloc[chosen], rows.x[chosen]
         mass = np.ones(len(self.x)) if rows.weights.mass is None or shares_alike else rows.weights.mass[chosen]
         self.shares = mass / mass.sum()
         self.values = model.design.encoding.values(self.frame)
-        self.eta = model.layout.predictors(self.x, model.estimates.estimate)
+        placed = model.placed(self.frame, self.x)
+        self.eta = model.layout.predictors(self.x, model.estimates.estimate) + placed.shift
+        # Absorbed effects move with the coefficients, so that each level keeps its mean.
+        self.taken_up = self.x - placed.x() if model.formula.absorbed else None
 
     def averages(
         self,
@@ -94,12 +98,13 @@ class Averager:
             new = encoding.columns_for(values, products)
             unseen = any(isinstance(each := values[factor], Labels) and each.codes.min() < 0 for factor in factors)
             new = np.where(np.isfinite(new) & (not unseen), new, np.nan)
-            offset = model.formula.offset and np.asarray(encoding.unchecked(model.formula.offset, frame))
+            offset = np.asarray(encoding.unchecked(model.formula.offset, frame)) if model.formula.offset else None
             eta = others + part.predictors(new, slopes_of_part)
             mean, slopes = model.family.mean_and_slopes(eta if offset is None else (eta.T + offset).T)
             weighted = (slopes * shares[:, None, None]).reshape(len(frame), -1).T
             totals = weighted @ self.x
             totals[:, columns] = weighted @ new if len(new) > 1 else weighted.sum(axis=1, keepdims=True) * new
+            totals -= 0 if self.taken_up is None else weighted @ self.taken_up
             totals = totals.reshape(*slopes.shape[1:], -1)[:, :, layout.columns]
             yield Average(shares @ mean, np.einsum("omq,qm->oq", totals, layout.loadings))
 

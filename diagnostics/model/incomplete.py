@@ -13,7 +13,12 @@ from diagnostics.spec import Spec
 
 def imputable_rows(sample: Sample, spec: Spec) -> Array:
     """A mask of the table's rows that lack only predictors. A row without its outcome adds nothing."""
-    needed = [*sample.formula.response.variables, *sample.formula.offset_variables, *spec.roles]
+    needed = [
+        *sample.formula.response.variables,
+        *sample.formula.offset_variables,
+        *spec.roles,
+        *sample.formula.group_variables,
+    ]
     return ~np.logical_or.reduce(
         [sample.set_aside, *(sample.missing[name] for name in needed if name in sample.missing)]
     )

@@ -14,7 +14,7 @@ from diagnostics.design.lags import with_derived
 from diagnostics.design.matrix import Design
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model.core import Model
-from diagnostics.model.sample import outcome_in
+from diagnostics.model.sample import outcome_in, unit_column
 from diagnostics.numerics.arrays import Array
 from diagnostics.reading import EVERY_ROW, load, options_for_new_rows
 from diagnostics.reading.rereading import reread, written_labels
@@ -25,11 +25,18 @@ def new_table(model: Model, data: Any, with_outcome: bool = False) -> pd.DataFra
     """The columns of `data` that the model needs, as the same kinds as in the fitted data."""
     old, table = model.sample.table, _loaded(model, data, with_outcome)
     roles = [*model.formula.offset_variables, *model.formula.response.variables * with_outcome]
-    spec = model.spec
+    spec, formula = model.spec, model.formula
+    roles += (
+        name
+        for name in formula.group_variables
+        if name in table.frame or not (model.is_mixed and name in formula.grouping_columns)
+    )
     roles += filter(None, (spec.frequencies, spec.trials) if with_outcome else ())
     roles += [name for name in (spec.weights, with_outcome and spec.sampling_weights) if name and name in table.frame]
     names = [column for variable in (*model.formula.predictors, *roles) for column in old.columns_behind(variable)]
-    table = with_derived(table, [name for name in names if name not in table.frame], spec.order, spec.cluster)[0]
+    table = with_derived(
+        table, [name for name in names if name not in table.frame], spec.order, unit_column(formula, spec)
+    )[0]
     for name in names:
         if name in old.inherited.needs and name not in table.frame:
             raise DiagnosticsError(

@@ -36,6 +36,9 @@ class Sample:
     used: Array
     too_early: int = 0
     """How many rows lack the earlier period that a lag or a difference needs."""
+    singletons: int = 0
+    separated: int = 0
+    """How many rows are alone in an absorbed level, and how many lie in one whose effect is infinite."""
 
     @cached_property
     def frame(self) -> pd.DataFrame:
@@ -67,9 +70,8 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
     formula, excluded = _choose_formula(table, spec)
     for name in spec.labels or ():
         table.require(name)
-    table, too_early = with_derived(
-        as_the_model_reads(table, formula, spec), formula.variables, spec.order, spec.cluster
-    )
+    table = as_the_model_reads(table, formula, spec)
+    table, too_early = with_derived(table, formula.variables, spec.order, unit_column(formula, spec))
     crossed = filter(None, [crossed_column(table, spec)])
     names = (*formula.variables, *spec.roles, *crossed)
     columns = tuple(dict.fromkeys(column for name in names for column in table.columns_behind(name)))
@@ -86,6 +88,13 @@ def choose_sample(table: Table, spec: Spec) -> Sample:
         )
         raise DiagnosticsError(f"None of the {len(used):,} rows is complete: {gaps}.")
     return Sample(table, formula, excluded, columns, missing, set_aside, used, int(too_early.sum()))
+
+
+def unit_column(formula: Formula, spec: Spec) -> str | None:
+    """The column that says whose series a row belongs to."""
+    return spec.cluster or (
+        formula.grouping_columns[0] if formula.random and len(formula.grouping_columns) == 1 else None
+    )
 
 
 def crossed_column(table: Table, spec: Spec) -> str | None:
@@ -119,6 +128,7 @@ def as_the_model_reads(table: Table, formula: Formula, spec: Spec) -> Table:
         *spec.categorical,
         *filter(None, [spec.cluster, spec.second_cluster, spec.strata]),
         *formula.used_as("labels"),
+        *formula.grouping_columns,
     }
     labels -= computed | (formula.used_as("plain") - set(spec.categorical)) - set(table.doubts)
     if both := set(spec.numeric) & set(spec.categorical):

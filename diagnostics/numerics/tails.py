@@ -1,11 +1,15 @@
 """Tail areas and quantiles, without the call overhead of scipy.stats' distribution objects."""
 
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy import special
 
 from diagnostics.numerics.arrays import Array
+
+MANY_NODES = 31
 
 
 def chi2_p(statistic: float, df: float) -> float:
@@ -35,3 +39,12 @@ def expit(x: Array) -> Array:
     """As scipy.special.expit, and several times quicker on long arrays."""
     with np.errstate(over="ignore"):
         return 1 / (1 + np.exp(-x))
+
+
+def over_a_normal(function: Callable[[Array], Array], mean: Array, variance: Any, nodes: int = 9) -> Array:
+    """The expectation of a function of each element, by Gauss and Hermite's rule."""
+    places, weights = special.roots_hermitenorm(nodes)
+    spread = np.sqrt(variance)
+    return reduce(
+        np.add, (w * function(mean + z * spread) for z, w in zip(places, weights / weights.sum(), strict=True))
+    )

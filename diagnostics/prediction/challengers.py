@@ -53,7 +53,9 @@ def _tried(contender: Contender, base: Prediction, features: Array, fold: int) -
     if contender.estimator is None:
         spec = replace(rows.problem.spec, estimator=contender.penalty, select=None, class_weight=None)
         family = FAMILIES[rows.problem.family.name].configured(spec)
-        learner = learners.regression(replace(rows, problem=replace(rows.problem, spec=spec, family=family)))
+        learner = learners.regression(
+            replace(rows, problem=replace(rows.problem, spec=spec, family=family, groups=None))
+        )
     else:
         learner = learners.scikit_learn(
             rows, contender.estimator, lambda _: features, fitted, most_cases=contender.most_rows
@@ -247,6 +249,10 @@ def challenge(base: Prediction, chosen: Any = None) -> Challenge:
     rows = base.rows
     if not rows.design.axes or np.isnan(rows.problem.x).any():
         raise DiagnosticsError("Challengers need a model with predictors, on complete rows.")
+    if rows.model.formula.absorbed:
+        raise DiagnosticsError(
+            "Challengers cannot absorb effects. Write each factor as C(name), with purpose='predict'."
+        )
     features, owners, names = learners.plain_features(rows)
     standard = contenders(rows, features, min(rows.size(train) for train, _ in base.splits.pairs))
     wanted, folds = _wanted(standard, chosen), range(len(base.splits.pairs))

@@ -21,6 +21,7 @@ from diagnostics.model.users_estimator import fitted_clone, rows_at
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import rows_of, squared_norms_of_product
 from diagnostics.numerics.ordered import Ordered
+from diagnostics.numerics.tails import MANY_NODES, over_a_normal
 from diagnostics.prediction.rows import Learner, Predictions, Predictor, Rows
 from diagnostics.runtime.threads import quietly
 from diagnostics.text.wording import label
@@ -118,13 +119,19 @@ def regression(rows: Rows, fenced: bool = False) -> Learner:
         def predict(test: Array) -> Predictions:
             x, kept = rows_of(every.x, test), fit.basis.kept
             eta = every.layout.predictors(x, coefficients, at(every.offset, test))
+            placed = fit.placed(x, every.groups and every.groups.take(test), coefficients)
+            eta, unknown = eta + placed.shift, fit.unknown_variances(placed.groups)
+            mean = (
+                over_a_normal(every.family.mean, eta, unknown, MANY_NODES)
+                if np.any(unknown)
+                else every.family.mean(eta)
+            )
             # One mistyped predictor can give a count too large to square.
-            mean = np.clip(every.family.mean(eta), -LARGEST_PREDICTION, LARGEST_PREDICTION)
+            mean = np.clip(mean, -LARGEST_PREDICTION, LARGEST_PREDICTION)
             if rows.model.outcome.labels:
                 return Predictions(mean)
-            variance = fit.scale * squared_norms_of_product(
-                x if len(kept) == x.shape[1] else x[:, kept], fit.column_root
-            )
+            x = placed.x() if len(kept) == x.shape[1] else placed.x()[:, kept]
+            variance = fit.scale * squared_norms_of_product(x, fit.column_root) + placed.variance()
             precision = at(every.weights.precision, test)
             return Predictions(mean, rows.model.prediction_interval(fit, eta, variance, 0.95, precision))
 

@@ -9,6 +9,7 @@ from scipy import special
 from diagnostics.data.table import is_labels
 from diagnostics.design.formula import Derived
 from diagnostics.errors import DiagnosticsError
+from diagnostics.fitting.fitted import Placed
 from diagnostics.model import effects
 from diagnostics.model.core import Model
 from diagnostics.model.new_rows import new_design, new_table
@@ -26,16 +27,31 @@ def predict(model: Model, data: Any, level: float = 0.95, own_units: bool = Fals
     if not 0 < level < 1:
         raise DiagnosticsError(f"`level` lies between 0 and 1, such as 0.95; got {level}.")
     everything = new_table(model, data)
-    complete = everything.notna().all(axis=1).to_numpy()
+    # A row that does not name its group is of a new one.
+    optional = [
+        name for name in model.formula.grouping_columns if model.is_mixed and name not in model.formula.predictors
+    ]
+    needed = everything.drop(columns=optional, errors="ignore")
+    complete = needed.notna().all(axis=1).to_numpy()
     frame = everything[complete]
     x = new_design(model, model.design, frame)
     eta = model.layout.predictors(x, model.estimates.estimate, model.design.encoding.offset(frame))
-    columns = (_for_classes if eta.ndim > 1 else _for_one_predictor)(model, frame, x, eta, level)
+    placed = model.placed(frame, x)
+    if eta.ndim > 1:
+        columns = _for_classes(model, x, eta, level)
+    else:
+        columns = _for_one_predictor(model, frame, placed, eta + placed.shift, level)
     columns = _in_own_units(model, columns) if own_units else columns
-    reasons = _extrapolation(model, frame, x)
-    columns |= {"extrapolation": reasons != "", "note": reasons, **_contributions(model, x, eta)}
+    reasons = _extrapolation(model, frame, placed.x() if model.formula.absorbed else x)
+    is_outside = reasons != ""
+    for name, is_new in placed.unknown.items():
+        note = f"a new {name}" if model.is_mixed else f"the effect of this {name} is not known"
+        reasons[is_new] = ["; ".join(filter(None, [each, note])) for each in reasons[is_new]]
+        if not model.is_mixed:
+            columns = {key: np.where(is_new, np.nan, values) for key, values in columns.items()}
+    columns |= {"extrapolation": is_outside, "note": reasons, **_contributions(model, x, eta)}
     table = pd.DataFrame(columns, index=np.flatnonzero(complete)).reindex(range(len(everything)))
-    gaps = everything[~complete].isna()
+    gaps = needed[~complete].isna()
     table.loc[~complete, "note"] = [f"lacks {', '.join(gaps.columns[row])}" for row in gaps.to_numpy()]
     return table.assign(extrapolation=table["extrapolation"].eq(True)).set_axis(everything.index)
 
@@ -73,22 +89,26 @@ def _errors(model: Model, gradient: Array) -> Array:
     return row_norms(gradient[:, known] @ model.estimates.root[known])
 
 
-def _for_one_predictor(model: Model, frame: pd.DataFrame, x: Array, eta: Array, level: float) -> dict[str, Any]:
-    error, family = _errors(model, x), model.family
+def _for_one_predictor(model: Model, frame: pd.DataFrame, placed: Placed, eta: Array, level: float) -> dict[str, Any]:
+    """The interval for the mean is that of a known group, or of a typical new one."""
+    x, family, unknown = placed.x(), model.family, model.fit.unknown_variances(placed.groups)
+    error = np.hypot(_errors(model, x), np.sqrt(np.maximum(placed.variance() - unknown, 0)))
     margin = tails.t_quantile((1 + level) / 2, model.estimates.df_of(x)) * error
     columns: dict[str, Any] = {
         "predicted": family.mean(eta),
         "conf_low": family.mean(eta - margin),
         "conf_high": family.mean(eta + margin),
     }
+    if model.is_mixed and np.isfinite(family.link.limits).any():
+        columns["mean_over_groups"] = tails.over_a_normal(family.mean, eta, unknown, tails.MANY_NODES)
     # Without its precision weight, a new row has no known scatter.
     weights, ends = weights_in(frame[[model.spec.weights] if model.spec.weights in frame else []], model.spec), None
     if not model.outcome.labels and (weights.precision is not None or not model.spec.weights):
-        ends = model.prediction_interval(model.fit, eta, error**2, level, weights.precision)
+        ends = model.prediction_interval(model.fit, eta, error**2 + unknown, level, weights.precision)
     return columns if ends is None else columns | {"prediction_low": ends[:, 0], "prediction_high": ends[:, 1]}
 
 
-def _for_classes(model: Model, frame: pd.DataFrame, x: Array, eta: Array, level: float) -> dict[str, Any]:
+def _for_classes(model: Model, x: Array, eta: Array, level: float) -> dict[str, Any]:
     chances, slopes = model.family.mean_and_slopes(eta)
     columns: dict[str, Any] = {"predicted": np.array(model.outcome.labels)[chances.argmax(axis=1)]}
     for k, name in enumerate(model.outcome.labels):

@@ -182,6 +182,10 @@ class Prediction(Displayed):
         )
         return table.assign(youden=table.index == best)
 
+    @property
+    def has_learning_curve(self) -> bool:
+        return not (self.optimism or self.regression.groupings)
+
     @cached_property
     @one_blas_thread()
     def learning_curve(self) -> pd.DataFrame:
@@ -190,6 +194,8 @@ class Prediction(Displayed):
         pairs = self.splits.pairs[-1:] if len(rows.y) > LEARNING_CURVE_ROWS else self.splits.pairs[-5:]
         if self.optimism:
             raise DiagnosticsError("A learning curve needs test rows; use method='cv'.")
+        if self.regression.groupings:
+            raise DiagnosticsError("A learning curve takes rows at random, which would break up the groups.")
         learner, most = self.make_learner(), min(min(rows.size(train) for train, _ in pairs), LEARNING_CURVE_ROWS)
         fewest = min(max(most // 20, 4 * len(rows.problem.layout.names), 20), most)
         every = np.unique(np.geomspace(fewest, most, LEARNING_CURVE_STEPS).round().astype(int)).tolist()

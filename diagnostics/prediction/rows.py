@@ -80,6 +80,7 @@ class Rows:
             y=np.r_[old.y, new_outcome(source, frame)],
             offset=None if offset is None else np.r_[old.offset, offset],
             weights=weights,
+            groups=old.groups and old.groups.followed_by(frame),
         )
         return replace(self, frame=pd.concat([self.frame[frame.columns], frame]), problem=both)
 

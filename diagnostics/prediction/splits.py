@@ -9,6 +9,7 @@ import numpy as np
 
 from diagnostics.data.weights import at
 from diagnostics.design.dependence import Dependence
+from diagnostics.design.groups import lies_within
 from diagnostics.errors import DiagnosticsError
 from diagnostics.fitting import resampling
 from diagnostics.fitting.resampling import Fold, Subset, folds_of_cases
@@ -40,10 +41,41 @@ def _kept_together(rows: Rows) -> Dependence:
     """A model with a term for each cluster can predict only the clusters that it has seen, so those are split up."""
     name = rows.model.spec.cluster
     has_own_terms = any(axis.levels and axis.factor and axis.factor.variables == (name,) for axis in rows.design.axes)
-    return replace(rows.dependence, cluster=None) if has_own_terms else rows.dependence
+    dependence, absorbed = rows.dependence, _absorbed(rows)
+    unlearnable = [
+        kind
+        for kind in ("cluster", "time")
+        if (codes := getattr(dependence, kind)) is not None and any(lies_within(each, codes) for each in absorbed)
+    ]
+    return replace(dependence, **dict.fromkeys(unlearnable + ["cluster"] * has_own_terms))
+
+
+def _absorbed(rows: Rows) -> list[Array]:
+    groups = rows.problem.groups
+    return [each.codes for each in groups.groupings] if groups and groups.are_absorbed else []
+
+
+def learnable(rows: Rows, splits: Splits) -> Splits:
+    """Without the test rows whose absorbed effects their training rows cannot give."""
+    if not (absorbed := _absorbed(rows)):
+        return splits
+    pairs, sides = [], rows.problem.family.sides(rows.y)  # type: ignore[attr-defined]
+    for train, test in splits.pairs:
+        telling = train.rows if sides is None else train.rows[sides[train.rows] == 0]
+        known = np.all([np.isin(each[test.rows], each[telling]) for each in absorbed], axis=0)
+        pairs += [(train, test.some(known))] * bool(known.any())
+    if not pairs:
+        raise DiagnosticsError("No test row lies in levels whose absorbed effects could be learnt.")
+    lost = sum(len(test.rows) for _, test in splits.pairs) - sum(len(test.rows) for _, test in pairs)
+    left_out = f", without {count(lost, 'row')} whose absorbed effects could not be learnt" * bool(lost)
+    return Splits(pairs, splits.description + left_out)
 
 
 def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
+    return learnable(rows, _folds(rows, folds, seed))
+
+
+def _folds(rows: Rows, folds: int | None, seed: int) -> Splits:
     from sklearn import model_selection
 
     spec, dependence, n = rows.model.spec, _kept_together(rows), rows.size(Subset(rows.order))
@@ -74,7 +106,7 @@ def cross_validation(rows: Rows, folds: int | None, seed: int) -> Splits:
             strata is not None and dependence.cluster.max() < 1000 and np.bincount(strata.astype(int)).max() >= folds
         )
         kind = model_selection.StratifiedGroupKFold if by_class else model_selection.GroupKFold
-        groups, how = dependence.cluster[order], f", with each {spec.cluster} kept in one fold"
+        groups, how = dependence.cluster[order], f", with each {rows.model.cluster_name} kept in one fold"
     elif strata is not None:
         folds = min(folds, max(int(np.bincount(strata.astype(int)).max()), 2))
         kind, groups, how = model_selection.StratifiedKFold, None, ", shuffled and stratified"
@@ -117,7 +149,7 @@ def hold_out(rows: Rows, test_size: float, seed: int, stratify: bool) -> Splits:
             splitter = model_selection.GroupShuffleSplit(1, test_size=test_size, random_state=seed)
             (train, test), how = (
                 next(splitter.split(everything, groups=dependence.cluster)),
-                f", whole in {spec.cluster}",
+                f", whole in {rows.model.cluster_name}",
             )
         else:
             strata = _strata(rows) if stratify else None

@@ -87,7 +87,9 @@ def validate(model: Model, method: str = "cv", **given: Any) -> Prediction:
         )
     else:
         scheme = splits.cross_validation(rows, options.folds, seed)
-    learner = _learner(rows, options)
+    if method == "bootstrap" and model.groupings:
+        raise DiagnosticsError("A resample would repeat groups whose effects the model learns. Use method='cv'.")
+    scheme, learner = splits.learnable(rows, scheme), _learner(rows, options)
     tested, trained = _run(rows, learner, scheme, options)
     optimism = _optimism(rows, learner, options, seed) if method == "bootstrap" else None
     units = tested.units(rows, are_new=method == "test")

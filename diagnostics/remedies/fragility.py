@@ -108,7 +108,12 @@ def _least(holds: Callable[[int], bool], most: int) -> int | None:
 
 def _robustness(model: Model, effect: Effect) -> dict[str, float]:
     """Cinelli and Hazlett's (2020), from the classical t statistic, as sensemakr has it."""
-    if not model.assumes(Assumption.NORMAL_ERRORS) or (df := model.n - model.rank) < 2 or model.is_exact:
+    if (
+        not model.assumes(Assumption.NORMAL_ERRORS)
+        or model.is_mixed
+        or (df := model.ml_fit.df_resid) < 2
+        or model.is_exact
+    ):
         return {}
     equations = model.fit.equations()
     error = row_norms(effect.gradient[None] @ np.nan_to_num(equations.model_root))[0]

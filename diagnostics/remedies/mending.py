@@ -61,9 +61,13 @@ def stage_of(model: Model, check: str, proposal: Proposal) -> Stage | None:
     if changes.get("covariance") == "bootstrap" and model.spec.explains:
         # In a sample small enough to need them, percentile intervals are too short.
         return None
+    if formula.random and not model.is_mixed and check != "missing_data":
+        # Clustered errors mend dependence, and leave each coefficient its meaning.
+        return None
     if (
         changes.keys() & {"cluster", "order"}
-        or check in ("trend", "sampling_weights")
+        or formula.random != model.formula.random
+        or check in ("trend", "sampling_weights", "random_effects")
         or formula.response == parse(f"diff({model.formula.response.code}) ~ 1").response
     ):
         return Stage.DESIGN
@@ -152,7 +156,9 @@ class _Mending:
                     continue
                 if (proposal.last_resort and best and best[1] == check) or not (after := self.tried(proposal)):
                     continue
-                if after.verdict(check).is_alarm:
+                # The random part can have several faults, which are mended in turn.
+                is_less = check == "random_effects" and after.verdict(check).size < self.now.verdict(check).size - 1
+                if after.verdict(check).is_alarm and not is_less:
                     continue
                 left = self.alarms(after)
                 if self._is_worth_it(check, stage, alarms, left) and (not best or _burden(left, stage) < best[0]):
@@ -164,7 +170,7 @@ class _Mending:
 
     def _decided(self, check: str, proposal: Proposal, stage: Stage) -> set[str]:
         changes = {name for name, value in proposal.changes.items() if value is not None}
-        if stage is Stage.SHAPE:
+        if stage is Stage.SHAPE or check == "random_effects":
             return {proposal.label}
         if stage is Stage.DESIGN:
             return {check, *changes} - {"formula"}

@@ -1,7 +1,7 @@
 """Tries a check's proposals for real, and picks the simplest that clears the alarm."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice, takewhile
 from typing import Any
@@ -71,7 +71,7 @@ class Examination:
         model = self.model
         units = model.family.units_per_parameter(model.outcome.y, model.weights)[0]
         step = int(min(model.rows / SCREENING_ROWS, units / max(SCREENING_EVENTS, SCREENING_UNITS * model.rank)))
-        if step < 3 or self.among is not None or model.learner or model.spec.select:
+        if step < 3 or model.groupings or self.among is not None or model.learner or model.spec.select:
             return None
         among = np.zeros(len(model.sample.used), dtype=bool)
         among[model.sample.positions[model.ml_fit.canonical_order[::step]]] = True
@@ -198,6 +198,14 @@ def _tried(original: Examination, name: str, last_resorts: bool) -> list[Trial]:
     return trials + _in_turn(original, name, (each for each in proposals if each not in rivals), last_resorts)
 
 
+def _both(first: Trial, second: Proposal, after: Model) -> Proposal:
+    before, own = first.original.model.formula, first.proposal
+    is_reshaped = before.random == after.formula.random and {*after.formula.predictors} <= {*before.predictors}
+    if is_reshaped and second.changes.keys() == {"formula"}:
+        return formula_change(before, after.formula)
+    return Proposal(f"{own.label}, and {second.label}", f"{own.text} {second.text}", second.changes)
+
+
 def _continued(trial: Trial, most_steps: int = MOST_STEPS, most_proposals: int | None = None) -> Trial:
     original, name = trial.original, trial.name
     for _ in range(most_steps - 1):
@@ -205,8 +213,8 @@ def _continued(trial: Trial, most_steps: int = MOST_STEPS, most_proposals: int |
             break
         proposals = islice(_proposals(trial.examination, name, last_resorts=False), most_proposals)
         steps = (
-            Trial(original, name, formula_change(original.model.formula, after.model.formula), after)
-            for proposal in proposals
+            Trial(original, name, _both(trial, proposal, after.model), after)
+            for proposal in (replace(each, changes={**trial.proposal.changes, **each.changes}) for each in proposals)
             if (after := attempt(original, trial.examination, proposal))
         )
         best = trial
@@ -227,6 +235,10 @@ def attempt(original: Examination, start: Examination, proposal: Proposal) -> Ex
     is_same = start.model.spec == spec and not start.model.learner
     # Asking the estimator first saves building a design only to have it refused.
     suits = "estimator" not in proposal.changes or ESTIMATORS[spec.estimator].suits(start.model.family)
+    # Any other estimator would bring absorbed effects back as dummies.
+    suits = suits and not (
+        start.model.groupings and (spec.estimator != start.model.spec.estimator or spec.covariance == "bootstrap")
+    )
     if is_same or not suits or _changes_the_question(original.model, spec):
         return None
     try:
@@ -248,6 +260,9 @@ def _changes_the_question(model: Model, spec: Spec) -> bool:
     if spec.formula in (None, model.spec.formula):
         return False
     old, new = model.formula, parse(str(spec.formula))
+    # An odds ratio within groups is not that of the population.
+    if bool(new.random) != bool(old.random) and np.isfinite(model.family.link.limits[1]) and new.random:
+        return True
     # Differences of both sides leave each slope its units.
     same_scale = new.response.code in (old.response.code, old.response.inside("diff").code)
     return not same_scale or not {*sources_of(old.predictors)} <= {*sources_of(new.predictors), model.spec.order}

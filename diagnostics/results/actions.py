@@ -63,6 +63,9 @@ def _of_the_terms(before: Model, after: Model) -> Iterator[str]:
             if not any(_columns(before, *each) == names for each in old.terms):
                 pairs.append(names)
         elif not {*sources_of(product[0].variables)} <= {*had}:
+            if product[0].name.startswith("group_mean("):
+                yield f"adjust for the {after.named.factor(product[0])}"
+                continue
             is_time = after.spec.order in sources_of(product[0].variables)
             yield "allow for a trend over time" if is_time else f"adjust for {listing(names)}"
         elif function_of(new.response) != "diff" or function_of(old.response) == "diff":
@@ -76,6 +79,16 @@ def _of_the_terms(before: Model, after: Model) -> Iterator[str]:
         yield f"let the effect of {first} depend on {listing(partners) or 'its own size'}"
     if dropped := [before.named.column(name) for name in dict.fromkeys(had) if name not in has]:
         yield f"leave out {listing(dropped)}"
+
+
+def _of_the_groups(before: Model, after: Model) -> Iterator[str]:
+    for each in (each for each in after.formula.random if each not in before.formula.random):
+        had = [term for own in before.formula.random if own.group == each.group for term in own.terms]
+        slopes = _columns(after, *(factor for term in each.terms if term not in had for factor in term))
+        is_new = all(own.group != each.group for own in before.formula.random)
+        own = ["level"] * is_new + [f"effect of {listing(slopes)}"] * bool(slopes)
+        kind = "" if before.is_mixed else " (a mixed model)"
+        yield f"let each {' and '.join(_columns(after, *each.group))} have its own {' and '.join(own)}{kind}"
 
 
 def actions(before: Model, after: Model) -> list[str]:
@@ -106,7 +119,7 @@ def actions(before: Model, after: Model) -> list[str]:
     elif (response := after.formula.response) != before.formula.response:
         words = _OUTCOMES.get(function_of(response) or "", "analyse {} on another scale")
         found.append(words.format(listing(_columns(after, response))))
-    found += _of_the_terms(before, after)
+    found += [*_of_the_groups(before, after), *_of_the_terms(before, after)]
     if freed := [after.named(name) for name in new.nonproportional if name not in old.nonproportional]:
         found.append(f"let the effect of {listing(freed)} differ from one class to the next")
     if new.missing != old.missing:

@@ -12,7 +12,7 @@ from diagnostics.checks import CHECKS, require_known
 from diagnostics.checks.check import Subject
 from diagnostics.checks.grading import WORST_FIRST, Status
 from diagnostics.errors import DiagnosticsError
-from diagnostics.model import effects, tables
+from diagnostics.model import effects, group_tables, tables
 from diagnostics.model.building import build_model
 from diagnostics.model.contrasts import contrast
 from diagnostics.model.core import Model
@@ -115,6 +115,16 @@ class Analysis(Generic[F]):
         return tables.ratios(self.regression)
 
     odds_ratios = ratios
+
+    @property
+    def variance_components(self) -> pd.DataFrame:
+        """For a mixed model, by grouping: each random effect's `variance`, `std_dev` and correlations."""
+        return group_tables.variance_components(self.regression)
+
+    @property
+    def group_effects(self) -> pd.DataFrame:
+        """Each group's random effects with their conditional errors, or its absorbed effect."""
+        return group_tables.group_effects(self.regression)
 
     @property
     def term_tests(self) -> pd.DataFrame:

@@ -57,7 +57,7 @@ def focus_table(mended: Model) -> pd.DataFrame:
 def crude_numbers(mended: Model, name: str, is_stated: bool, form: Model | None = None) -> list[list[float]]:
     """In the predictor's first form, or that in `form`; on the mended model's rows, and with its kind of errors."""
     model = form or as_first_fitted(mended)
-    if name not in model.formula.predictors or len(model.formula.predictors) == 1:
+    if name not in model.formula.predictors or not model.is_adjusted:
         return []
     try:
         crude = alone(model, name, mended)
@@ -98,7 +98,7 @@ def focus_sentences(model: Model, table: pd.DataFrame) -> Iterator[str]:
     fitted = as_first_fitted(model)
     effects = list(table.groupby(["predictor", "contrast"], sort=False))
     for (name, contrast), own in effects[:MOST_SENTENCES]:
-        others = [fitted.named(each) for each in fitted.formula.predictors if each != name]
+        others = [fitted.named(each) for each in (*fitted.formula.predictors, *fitted.absorbed_names) if each != name]
         says = {
             CRUDE: "crude",
             ADJUSTED: f"adjusted for {listing(others, 4)}" if others else "as fitted",

@@ -61,6 +61,10 @@ def _on_raw_scale(rows: Rows, learner: Learner) -> Learner:
     return learn
 
 
+def _random_effects(model: Model) -> set[tuple[str, str]]:
+    return {(each.name, name) for each in model.groupings if model.is_mixed for name in each.names}
+
+
 def _is_within(small: Model, large: Model) -> bool:
     """Whether the first model is the second with some parameters fixed."""
     if (
@@ -75,6 +79,8 @@ def _is_within(small: Model, large: Model) -> bool:
         return False
     if small.formula.offset != large.formula.offset or small.spec.weights != large.spec.weights:
         return False
+    if small.formula.absorbed != large.formula.absorbed or not _random_effects(small) <= _random_effects(large):
+        return False
     both = orthonormalise(np.column_stack([large.design.x, small.design.x]), None, large.design.intercept)
     return len(both.kept) == large.ml_fit.basis.kept.size
 
@@ -85,13 +91,13 @@ def _is_maximum(model: Model) -> bool:
 
 def _nested_test(small: Model, large: Model) -> tuple[str, float, int, float]:
     df = large.size - small.size
-    if np.isfinite(large.df_inference) and large.family == small.family:
+    if np.isfinite(large.df_inference) and large.family == small.family and not large.is_mixed:
         test = Test((small.deviance - large.deviance) / large.scale, df, large.df_inference)
         return "F", test.statistic, df, test.p
     ratio = max(2 * (large.statistics["log_likelihood"] - small.statistics["log_likelihood"]), 0.0)
     p = tails.chi2_p(ratio, df)
-    if small.family.extra_parameters < large.family.extra_parameters:
-        # No dispersion lies on the edge of what is allowed, which halves the chance of any.
+    if small.size - small.rank < large.size - large.rank:
+        # A dispersion or a variance of zero lies on the edge of what is allowed, which halves the chance of any.
         p = (p + (tails.chi2_p(ratio, df - 1) if df > 1 else float(ratio == 0))) / 2
     return "likelihood ratio", ratio, df, p
 
@@ -226,6 +232,11 @@ def on_shared_rows(given: Mapping[str, Analysis]) -> dict[str, Analysis]:
             "These likelihoods cannot be compared: the models take the outcome as different kinds of thing."
         )
     shared = np.logical_and.reduce([np.isin(np.arange(len(outcomes[0])), model.sample.positions) for model in models])
+    # Restricted likelihoods cannot be compared between models.
+    given = {
+        name: each.refit(reml=False) if each.regression.is_mixed and np.isfinite(each.regression.df_inference) else each
+        for name, each in given.items()
+    }
     return {
         name: result if shared[result.regression.sample.positions].all() and result.regression.spec.missing == "drop"
         else result.refit(drop_positions=np.flatnonzero(~shared).tolist(), missing="drop")

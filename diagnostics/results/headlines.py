@@ -6,6 +6,7 @@ from diagnostics.checks.purpose import the_effect
 from diagnostics.data.weights import total
 from diagnostics.fitting.selection import AFTER_SELECTION
 from diagnostics.model.core import Model
+from diagnostics.model.group_tables import groups_in_words
 from diagnostics.results.analysis import Analysis
 from diagnostics.results.answer import focus_sentences
 from diagnostics.text.wording import capitalised, count, listing, percent, quoted
@@ -54,6 +55,7 @@ def what_was_modelled(model: Model) -> str:
     text += f" capped at {model.spec.weight_cap:g} times their mean" if model.spec.weight_cap else ""
     text += f", with precision weights from {model.spec.weights}" if model.spec.weights else ""
     text += f", with the offset {model.formula.offset.name}" if model.formula.offset else ""
+    text += groups_in_words(model)
     if not model.estimates.is_routine and not model.diverged:
         text += f". {capitalised(model.estimates.method)}"
     return f"{text}."

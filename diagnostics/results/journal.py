@@ -14,6 +14,7 @@ from diagnostics.errors import DiagnosticsError
 from diagnostics.model.core import Model
 from diagnostics.model.effects import settings_of
 from diagnostics.model.focal import Effect, comparable_effects, counterpart, effects_of, in_suitable_units, sole_term
+from diagnostics.model.group_tables import groups_in_words
 from diagnostics.model.tables import curve_columns
 from diagnostics.numerics.arrays import Array
 from diagnostics.results.answer import as_first_fitted, crude_numbers, is_wild, measure, shown
@@ -106,12 +107,12 @@ def _interactions(model: Model) -> list[str]:
 def _method(model: Model) -> str:
     size = count(model.rows_estimated if model.weights.heads is None else model.weights.heads.sum(), "observation")
     event = f" (event: {label(model.outcome.event)})" if model.outcome.has_event and not model.outcome.is_share else ""
-    outcome = model.named(model.outcome.name)
+    outcome, size = model.named(model.outcome.name), size + groups_in_words(model).replace(", with", " with", 1)
     return f"{model.family.title} of {outcome}{event}, on {size}, with {model.estimates.method}."
 
 
 def _headings(model: Model, beside_fitted: bool) -> _Columns:
-    has_crude = bool(model.focus) and len(model.formula.predictors) > 1
+    has_crude = bool(model.focus) and model.is_adjusted
     if not beside_fitted:
         main = f"{capitalised(('adjusted ' * has_crude) + measure(model))} (95% CI)"
         return _Columns(f"Crude {measure(model)} (95% CI)" if has_crude else None, None, main)

@@ -35,12 +35,18 @@ def _finding(finding: CheckResult) -> dict[str, Any]:
     }
 
 
+def _variances(result: Analysis) -> dict[str, Any]:
+    model = result.regression
+    return {"variance_components": result.variance_components} if model.is_mixed and not model.without_errors else {}
+
+
 def mended_dict(mended: Analysis) -> dict[str, Any]:
     return {
         "family": mended.family,
         "formula": mended.formula,
         "method": mended.regression.estimates.method,
         "coefficients": mended.coefficients,
+        **_variances(mended),
         "steps": mended.steps,
         "alarms": [finding.id for finding in mended.alarms],
         "code": diagnose_call(mended.regression, "final", {}, shareable=True),
@@ -61,6 +67,7 @@ def result_dict(result: Analysis, with_mended: bool = False) -> dict[str, Any]:
                 "rows_complete": model.rows,
                 **({} if model.weights.heads is None else {"cases": int(model.weights.heads.sum())}),
                 "rows_set_aside": sample.set_aside.sum(),
+                **({"singletons": sample.singletons, "separated": sample.separated} if model.formula.absorbed else {}),
                 "missing": {name: mask.sum() for name, mask in sample.missing.items()},
                 "excluded": sample.excluded,
                 "notes": table.notes,
@@ -78,6 +85,7 @@ def result_dict(result: Analysis, with_mended: bool = False) -> dict[str, Any]:
             },
             **({"focus": result.focus} if model.focus else {}),
             "coefficients": result.coefficients,
+            **_variances(result),
             "term_tests": result.term_tests,
             "checks": {name: _finding(finding) for name, finding in result.checks.items()},
             **({"mended": mended_dict(result.mend())} if with_mended or model.repairs else {}),

@@ -8,7 +8,7 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from diagnostics.checks.case import Case
-from diagnostics.output.figures import design, discrete, linearity, residuals, style, suitability, variance
+from diagnostics.output.figures import design, discrete, groups, linearity, residuals, style, suitability, variance
 from diagnostics.output.figures.sheet import Draw, Sheet
 from diagnostics.results.finding import CheckResult
 
@@ -47,6 +47,14 @@ def _of_design(
     return CheckFigures(lambda finding: partial(plot, finding), look_for, sheets, at_a_glance)
 
 
+def _first_of_groups(finding: CheckResult) -> Draw:
+    return groups.panels(finding)[0][0]
+
+
+def _leverage(finding: CheckResult) -> Draw:
+    return partial(residuals.leverage_plot, finding.case)
+
+
 # Without room for all in the overview, the earlier come first.
 FIGURES = {
     "linearity": _of_residuals(
@@ -75,10 +83,12 @@ FIGURES = {
     "proportional_odds": CheckFigures(
         discrete.first_slope_panel, "Slopes should be level", discrete.slope_sheets, discrete.first_slope_panel
     ),
-    "influence": _of_residuals(
-        lambda case: partial(residuals.leverage_plot, case),
+    "random_effects": CheckFigures(_first_of_groups, "Should follow the dashed line", groups.sheets, _first_of_groups),
+    "influence": CheckFigures(
+        _leverage,
         "No row far out in a right corner",
-        residuals.influence_sheets,
+        lambda finding: groups.deletion_sheets(finding) + residuals.influence_sheets(finding.case, finding.is_alarm),
+        _leverage,
     ),
     "independence": _of_residuals(
         lambda case: residuals.independence_panels(case)[0], "Should show no pattern", residuals.independence_sheets
@@ -90,7 +100,7 @@ FIGURES = {
         "Should stay left of the line",
         "Variance inflation of the most inflated terms, leaving aside each term's own powers and interactions. "
         "Terms right of the dashed line cannot be told apart from the others.",
-        lambda finding: len(finding.statistics["vif"]),
+        lambda finding: len(finding.statistics.get("vif", ())),
         small={"most": 8},
     ),
     "separation": _of_design(

@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from diagnostics.checks import leakage, multicollinearity, sampling_weights
 from diagnostics.design.naming import Names
 from diagnostics.output.figures import style
+from diagnostics.output.figures.groups import left_plot
 from diagnostics.results.finding import CheckResult
 
 
@@ -14,11 +15,13 @@ def _named(finding: CheckResult) -> Names:
 
 
 def vif_plot(finding: CheckResult, ax: Axes, most: int = style.MOST_BARS) -> None:
+    if "vif" not in finding.tables:
+        return left_plot(finding, ax)
     style.ranked(ax, finding.tables["vif"]["graded_vif"].to_dict(), _named(finding), finding.terms, start=1, most=most)
     style.reference(ax, x=multicollinearity.WARN_VIF)
     ax.set_xlim(1, max(20, 1.5 * finding.statistics["max_graded_vif"]))
     style.logarithmic(ax)
-    style.label_axes(ax, "Variance inflation factor")
+    return style.label_axes(ax, "Variance inflation factor")
 
 
 def separation_plot(finding: CheckResult, ax: Axes) -> None:

@@ -109,7 +109,7 @@ def calibration_by_class(prediction: Prediction, ax: Axes) -> None:
 
 
 def performance(prediction: Prediction) -> Sheet:
-    learning = [] if prediction.optimism else [learning_curve]
+    learning = [learning_curve] * prediction.has_learning_curve
     more = " More rows would help only while the learning curves are still apart." if len(learning) else ""
     if prediction.regression.outcome.has_event and np.ptp(prediction.tested.y) > 0:
         plots = [roc, precision_recall, calibration, risks_by_outcome, decision_curve, *learning]

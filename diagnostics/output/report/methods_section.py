@@ -13,6 +13,7 @@ from diagnostics.checks.grading import ALARM_P
 from diagnostics.data.weights import total
 from diagnostics.model import completing
 from diagnostics.model.focal import in_suitable_units
+from diagnostics.model.group_tables import groups_in_words
 from diagnostics.output.report.document import Document
 from diagnostics.output.report.rendering import template_file
 from diagnostics.prediction.performance import Prediction
@@ -66,7 +67,7 @@ def methods_paragraph(document: Document, result: Analysis) -> str:
     terms = listing((model.named(term.name) for term in model.design.terms), limit=20) or "a constant"
     family = _cited(model.family.described, model.family.sources)
     sentences = [
-        f"We fitted {family} of {model.named(model.outcome.name)} on {terms}{event}, to "
+        f"We fitted {family} of {model.named(model.outcome.name)} on {terms}{event}{groups_in_words(model)}, to "
         f"{count(model.rows_estimated, 'row')}{rows}{how}."
     ]
     if model.imputed_rows is not None:
@@ -117,7 +118,7 @@ def _focus_in_a_paper(result: Analysis) -> Iterator[str]:
     model = as_first_fitted(result.regression)
     for (name, contrast), own in list(result.focus.groupby(["predictor", "contrast"], sort=False))[:MOST_RESULTS]:
         step, contrast = in_suitable_units(model, name, contrast)
-        has_others = len(model.formula.predictors) > 1
+        has_others = model.is_adjusted
         says = {CRUDE: "before adjustment", ADJUSTED: "after adjustment" if has_others else "as first fitted"}
         parts = [
             shown(model, row.estimate, row.conf_low, row.conf_high, "95% CI ", step).replace(

@@ -29,6 +29,9 @@ def _effects(document: Document, result: Analysis) -> None:
     if model.parameters:
         cells = journal.model_cells(model, beside_fitted=bool(model.repairs))
         document.table(cells.frame.rename_axis(columns="column"), cells.note, if_long="The effects")
+    if model.is_mixed and not model.without_errors:
+        caption = f"The random effects, on the {model.family.link.name} scale." * bool(model.family.ratio_name)
+        document.table(result.variance_components, caption or "The random effects.")
     return document.figure(
         None if model.diverged or result.status == "fail" else effect_plots(model, 6 if model.repairs else 3)
     )
@@ -63,7 +66,7 @@ def mended_section(document: Document, result: Analysis) -> None:
 def _measure(name: str, value: float) -> str:
     if name in ("log_likelihood", "aic", "bic"):
         return fixed(value, 1)
-    return fixed(value, 3) if name.startswith("r2") else number(value)
+    return fixed(value, 3) if name.startswith(("r2", "icc")) else number(value)
 
 
 def _fit_statistics(document: Document, result: Analysis) -> None:

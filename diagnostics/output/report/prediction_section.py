@@ -107,7 +107,7 @@ def prediction_section(document: Document, result: Analysis, prediction: Predict
         with contextlib.suppress(DiagnosticsError):
             metrics = metrics.assign(before_mending=result.prediction.metrics["estimate"])
     caption = f"Performance by {prediction.method}, beside a model without predictors and the training rows."
-    if not prediction.optimism:
+    if prediction.has_learning_curve:
         content["learning_curve"] = prediction.learning_curve
 
     def details() -> None:
