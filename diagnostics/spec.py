@@ -11,7 +11,7 @@ from diagnostics.text.wording import label
 AS_FITTED = "as_fitted"
 CHOICES = {
     "covariance": (
-        *("classical", "HC1", "HC2", "HC3", "HC3PL", "cluster", "CR1", "wild"),
+        *("classical", "HC1", "HC2", "HC3", "HC3PL", "cluster", "CR0", "CR1", "wild"),
         *("newey_west", "bootstrap", "design", AS_FITTED),
     ),
     "estimator": (
@@ -22,6 +22,7 @@ CHOICES = {
     "direction": ("both", "forward", "backward"),
     "missing": ("drop", "impute"),
     "repeated_rows": ("keep", "drop"),
+    "ties": ("efron", "breslow"),
     "purpose": ("explain", "predict"),
 }
 COLUMN_LISTS = ("predictors", "exclude", "categorical", "numeric", "auxiliary")
@@ -43,6 +44,8 @@ FAMILY_OPTIONS = (
     "nonproportional",
     "theta",
     "variance_power",
+    "horizon",
+    "ties",
     "weights",
     "trials",
     "exposure",
@@ -69,6 +72,10 @@ class Spec:
     nonproportional: tuple[str, ...] = ()
     theta: float | None = None
     variance_power: float | None = None
+    ties: str | None = None
+    """For a Cox model; by default Efron's method."""
+    horizon: float | None = None
+    """For a time to an event, the time by which risks are stated."""
     weights: str | None = None
     frequencies: str | None = None
     trials: str | None = None
@@ -144,7 +151,7 @@ class Spec:
                 if not isinstance(value, Mapping):
                     raise DiagnosticsError("`labels` is a dictionary from columns to their labels.")
                 value = {str(column): str(text) for column, text in value.items()} or None
-            if name in ("theta", "variance_power", "weight_cap") and not isinstance(value, Real):
+            if name in ("theta", "variance_power", "weight_cap", "horizon") and not isinstance(value, Real):
                 raise DiagnosticsError(f"`{name}` is a number, not {value!r}.")
             if name == "seed" and not (hasattr(value, "__index__") and 0 <= value < 2**32):
                 raise DiagnosticsError(f"`seed` must be a whole number from 0 to 2³² − 1, not {value!r}.")

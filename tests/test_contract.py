@@ -25,7 +25,7 @@ WEIGHTS = {
     "frequencies": {"frequencies": "times"},
     "survey": {"sampling_weights": "w", "strata": "stratum", "cluster": "village"},
 }
-NEEDS = {kind: {"cluster": "village"} for kind in ("cluster", "CR1", "wild")} | {
+NEEDS = {kind: {"cluster": "village"} for kind in ("cluster", "CR0", "CR1", "wild")} | {
     "newey_west": {"order": "day"},
     "ar1": {"order": "day"},
 }
@@ -92,7 +92,8 @@ def few_resamples(monkeypatch):
 
 
 def test_the_sweep_leaves_nothing_out():
-    assert set(FAMILIES) <= set(KINDS) and tuple(ESTIMATORS) == CHOICES["estimator"]
+    # Cox's model has a sweep of its own.
+    assert set(FAMILIES) <= {*KINDS, "cox"} and tuple(ESTIMATORS) == CHOICES["estimator"]
     assert (*COVARIANCES, "as_fitted") == CHOICES["covariance"]
 
 

@@ -1,6 +1,6 @@
 """Reads what a statsmodels results object is a fit of."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,7 +10,7 @@ from diagnostics.adapters.given import Given, is_whole_numbers
 from diagnostics.adapters.groups import random_part, working_correlation
 from diagnostics.data.inherited import Inherited
 from diagnostics.design.encoding import INTERCEPT, unique_names
-from diagnostics.design.formula import Random
+from diagnostics.design.formula import Factor, Formula, Random, parse
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families import FAMILIES
 from diagnostics.numerics.arrays import Array
@@ -56,7 +56,6 @@ _VARIATIONAL = "whose approximate posterior is no maximum (pass the data, with (
 _REFUSED = {
     "BinomialBayesMixedGLM": _VARIATIONAL,
     "PoissonBayesMixedGLM": _VARIATIONAL,
-    "PHReg": "a survival model",
 }
 
 
@@ -80,6 +79,14 @@ class UsersFit:
     random: tuple[Random, ...] = ()
     working_correlation: str | None = None
     """Of generalised estimating equations."""
+    response: str | None = None
+    """In a formula, if it is not one column."""
+    strata: tuple[Factor, ...] = ()
+
+    def around(self, formula: Formula) -> Formula:
+        """With all that is no column of `x`."""
+        response = parse(f"{self.response} ~ x").response if self.response else formula.response
+        return replace(formula, response=response, random=self.random, strata=self.strata)
 
     def coefficients(self, position: list[int]) -> tuple[Array, Array]:
         """In the order of ours, given where each of our columns is in `x`; and where each is among the fit's own
@@ -108,6 +115,9 @@ class UsersFit:
         layout = getattr(self.data, "model_spec", None) or getattr(self.data, "design_info", None)
         slices = getattr(layout, "term_name_slices", None) or getattr(layout, "term_slices", {})
         terms = {str(term): range(part.start, part.stop) for term, part in slices.items() if part.stop > part.start}
+        if self.response and INTERCEPT in terms:
+            # PHReg has dropped the constant.
+            return {term: range(own.start - 1, own.stop - 1) for term, own in terms.items() if term != INTERCEPT}
         if not self.has_thresholds or not terms:
             return terms
         # Here the constant that the thresholds stand for comes first, whether or not the formula had it.

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from diagnostics.adapters.hazards import recognised_hazards
 from diagnostics.adapters.recognition import UsersFit, recognised, rows_fitted
 from diagnostics.data.table import Table, numbering_of, with_columns
 from diagnostics.design.encoding import INTERCEPT, unique_names
@@ -36,7 +37,7 @@ _FIXED = (
     *(option for option in FAMILY_OPTIONS if option != "class_weight"),
 )
 # The user's coefficients may lie this many standard errors from the maximum: an optimiser's tolerance.
-TOLERANCE = 0.25
+TOLERANCE, EXACT_TOLERANCE = 0.25, 0.001
 # How far our standard errors may be from the user's. Where statsmodels takes the observed information, and R and this
 # package the expected, they differ by chance.
 ERROR_TOLERANCE, IF_INFORMATION_DIFFERS = 0.005, 0.5
@@ -58,8 +59,13 @@ def from_statsmodels(results: Any, spec: Spec, covariance: str | None) -> Model:
     plain, changes = split_keywords(spec)
     changes |= {"covariance": covariance} if covariance else {}
     with quietly():
-        fitted = recognised(results, plain)
-    if (plain.cluster or plain.order) and "covariance" not in fitted.keywords and not fitted.working_correlation:
+        is_timed = type(getattr(results, "model", None)).__name__ == "PHReg"
+        fitted = (recognised_hazards if is_timed else recognised)(results, plain)
+    if (
+        (plain.cluster or plain.order)
+        and "covariance" not in fitted.keywords
+        and not (fitted.working_correlation or is_timed)
+    ):
         # The fit is verified with its own errors, and then gets those of the design that was declared.
         plain, changes = plain.changed(covariance="classical"), {"covariance": None} | changes
     plain = plain.changed(**fitted.keywords)
@@ -86,7 +92,7 @@ def _through_formula(fitted: UsersFit, spec: Spec) -> Model | None:
     try:
         table = replace(load(with_columns(frame, placed), EVERY_ROW), inherited=fitted.inherited)
         formula = parse(f"{response} ~ {' + '.join([str(int(len(terms) < len(fitted.term_columns))), *terms])}")
-        spec = replace(spec, formula=str(replace(formula, random=fitted.random)))
+        spec = replace(spec, formula=str(fitted.around(formula)))
         model = build_model(table, spec)
         if (
             model.outcome.event
@@ -124,7 +130,7 @@ def _through_columns(fitted: UsersFit, spec: Spec) -> Model:
     frame = pd.DataFrame(x, columns=names, index=fitted.data.row_labels).drop(columns=[names[k] for k in ones])
     frame = with_columns(frame, {target: fitted.y, **fitted.extras})
     source, errors = rows_fitted(fitted.results.model), fitted.inherited.errors
-    of_groups = Formula(Factor.column(target), (), random=fitted.random).group_variables
+    of_groups = fitted.around(Formula(Factor.column(target), ())).variables
     for name in (*spec.roles, errors and errors.crossed, *of_groups):
         if name not in frame and name in source:
             frame[name] = load(source[[name]], EVERY_ROW).frame[name].array
@@ -132,7 +138,7 @@ def _through_columns(fitted: UsersFit, spec: Spec) -> Model:
     members = {term: tuple(names[k] for k in columns if k not in ones) for term, columns in groups.items()}
     blocks = {term: columns for term, columns in members.items() if len(columns) > 1}
     factors = [Factor.column(term if term in blocks else columns[0]) for term, columns in members.items() if columns]
-    formula = Formula(Factor.column(target), tuple((factor,) for factor in factors), bool(ones), random=fitted.random)
+    formula = Formula(Factor.column(target), tuple((factor,) for factor in factors), bool(ones))
     aliases = {INTERCEPT: names[ones[0]]} if ones else {}
     table = Table(
         frame,
@@ -143,7 +149,7 @@ def _through_columns(fitted: UsersFit, spec: Spec) -> Model:
         rows_lost_earlier=len(fitted.dropped),
         inherited=fitted.inherited,
     )
-    return build_model(table, replace(spec, formula=str(formula)))
+    return build_model(table, replace(spec, formula=str(fitted.around(formula))))
 
 
 def distance_from_best(model: Model, coefficients: Array) -> float:
@@ -171,6 +177,13 @@ def _with_users_estimates(model: Model, fitted: UsersFit) -> Model:
     if fitted.working_correlation:
         return _with_users_gee(model, fitted, coefficients, places)
     distance = distance_from_best(model, coefficients)
+    if fitted.response and not distance <= EXACT_TOLERANCE:
+        raise DiagnosticsError(
+            f"The fitted coefficients are {number(distance, 2)} standard errors from Cox's. PHReg counts a row as "
+            "at risk at the very time of its entry, and can stop early. Pass the data and the formula instead."
+        )
+    if fitted.response:
+        return replace(model, users_fit=results)
     if not distance <= TOLERANCE:
         raise DiagnosticsError(
             f"The fitted coefficients are {number(distance, 2)} standard errors from the best fit: the optimiser "

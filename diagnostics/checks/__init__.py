@@ -21,6 +21,7 @@ _MODULES = (
     "zero_inflation",
     "overdispersion",
     "proportional_odds",
+    "proportional_hazards",
     "heteroskedasticity",
     "variance_function",
     "goodness_of_fit",

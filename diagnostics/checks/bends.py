@@ -16,7 +16,6 @@ from diagnostics.data.weights import at, times
 from diagnostics.design.axes import Axis
 from diagnostics.design.encoding import Term
 from diagnostics.design.splines import curve_of, place_knots
-from diagnostics.families.base import Assumption
 from diagnostics.fitting.estimates import Test
 from diagnostics.fitting.fit import FITTED, Fit
 from diagnostics.fitting.spread import find_spread
@@ -203,7 +202,7 @@ def find_bends(model: WorkingModel, fit: Fit, suspected: Collection[str] = (), m
     candidates += wiggle_candidates(fit, candidates) if fit.is_usable else []
     # For two classes, a curve in the linear predictor is a matter of the link, which goodness_of_fit tests.
     # With a focus, it would hide whose curve it is.
-    if not model.assumes(Assumption.RISKS) and len(model.design.axes) > 1 and not model.focus:
+    if not model.family.is_of_events and len(model.design.axes) > 1 and not model.focus:
         candidates += fitted_candidate(fit, FITTED_PRICE)
     found: list[Bend] = []
     scan: tuple[Bend, ...] = ()
@@ -277,7 +276,7 @@ def confirm(model: WorkingModel, fit: Fit, bend: Bend) -> tuple[Bend, Fit]:
         directions = fit.new_directions(columns, curved)
         scores = directions * curved.residuals[:, None]
         chi2 = test.chi2
-        if not model.assumes(Assumption.RISKS):
+        if not model.family.is_of_events:
             inflated = scores / np.sqrt(np.maximum(1 - curved.leverage, 1e-8))[:, None]
             total, by_case = directions.T @ fit.residuals, times(inflated, fit.weights.multiplicity, -0.5)
             robust = float(total @ np.linalg.pinv(gram(by_case)) @ total)

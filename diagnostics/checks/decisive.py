@@ -136,7 +136,11 @@ def _sound_errors(
 ) -> Iterator[Array]:
     """In each way that sound data like these could have them."""
     shape = draws, len(rows)
-    if fit.weights.trials is None and is_two_valued(fit.y):
+    if (
+        fit.weights.trials is None
+        and is_two_valued(fit.y)
+        and Assumption.PROPORTIONAL_HAZARDS not in fit.family.assumes
+    ):
         risk = ((fit.mean[rows] - fit.y.min()) / np.ptp(fit.y)).clip(1e-9, 1 - 1e-9)
         yield (
             ((rng.random(shape) < risk) - risk)

@@ -1,6 +1,5 @@
 """In a mixed model: does one whole group decide a coefficient?"""
 
-from diagnostics.fitting.fit import Fit
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -10,10 +9,11 @@ import pandas as pd
 from diagnostics.checks.base import Proposal, Verdict
 from diagnostics.checks.case import Case
 from diagnostics.checks.consequences import reported_errors
-from diagnostics.checks.grading import ALARM_P, Grade, grade
+from diagnostics.checks.grading import Grade, grade
 from diagnostics.checks.group_slopes import FEWEST_GROUPS, judged_columns, pulls_on
 from diagnostics.checks.outliers import HARMFUL_SHIFT, SHIFT_LIMITS
 from diagnostics.design.groups import Grouping
+from diagnostics.fitting.fit import Fit
 from diagnostics.inference.clusters import ClusterScores
 from diagnostics.numerics import tails
 from diagnostics.numerics.arrays import Array
@@ -87,13 +87,14 @@ def with_groups(case: Case, of_rows: Verdict) -> Verdict:
     )
     if of_rows.is_alarm and len(of_rows.statistics["rows"]) < len(rows) / 2:
         return plain
-    if shift > HARMFUL_SHIFT / 2 and (rest := case.fit.without(rows).settled()).rank == case.fit.rank and rest.is_usable:
+    if (
+        shift > HARMFUL_SHIFT / 2
+        and (rest := case.fit.without(rows).settled()).rank == case.fit.rank
+        and rest.is_usable
+    ):
         p = _evidence(rest.under(case.fit.weights), found.grouping, group, column, rest.scale)
         was, now = case.fit.coefficients[column], rest.coefficients[column]
-        if (
-            rest.converged
-            and (level := grade(moved := abs(was - now) / rest.std_errors[column], SHIFT_LIMITS, p)).is_alarm
-        ):
+        if (level := grade(moved := abs(was - now) / rest.std_errors[column], SHIFT_LIMITS, p)).is_alarm:
             summary = (
                 f"{named}, with {count(len(rows), 'row')}, disagrees with the other groups ({p_is(p)}). Without it, "
                 f"{model.design.names[column]} is {' instead of '.join(told_apart(now, was))}, which is "

@@ -150,9 +150,9 @@ def examine(subject: Subject) -> Verdict:
         proposals=partial(_proposals, model, leaks),
     )
     share = "all" if measured[best] > 1 - 1e-12 else percent(measured[best])
-    alone = f"explains {share} of the variation in {model.outcome.name}"
+    alone = f"explains {share} of the variation in {model.formula.outcome.name}"
     if not classes and best.is_continuous and measured[best] > Alone.of(model, best).r2() + 1e-9:
-        alone = f"explains {share} of the variation in the ranks of {model.outcome.name}"
+        alone = f"explains {share} of the variation in the ranks of {model.formula.outcome.name}"
     if classes:
         alone = f"removes {share} of the errors of always guessing the commonest class"
     if best in drifting and not model.is_exact:

@@ -11,7 +11,6 @@ from diagnostics.checks.grading import ALARM_P, NOTE_P, Limits
 from diagnostics.checks.shape import Shape
 from diagnostics.data.weights import Weights, at, times
 from diagnostics.design.axes import Axis
-from diagnostics.families.base import Assumption
 from diagnostics.fitting.discordance import discordant_rows, largest_group
 from diagnostics.fitting.fit import Fit
 from diagnostics.model.core import WorkingModel
@@ -118,7 +117,7 @@ def _discordant(fit: Fit, axes: Sequence[Axis], blocks: Array | None, counted: A
 
 def _are_events(fit: Fit, rest: Fit) -> bool:
     """Whether all that sets the rows apart is that something happened in them."""
-    if Assumption.RISKS in fit.family.assumes:
+    if fit.family.is_of_events:
         return False
     return is_two_valued(fit.y) or np.ptp(fit.y[rest.active]) == 0
 
@@ -126,14 +125,14 @@ def _are_events(fit: Fit, rest: Fit) -> bool:
 def _lie_in_a_heap(fit: Fit, rows: Array) -> bool:
     """Whether they have the outcome's top or bottom code, as many others do."""
     end = fit.y[rows[0]]
-    if Assumption.RISKS in fit.family.assumes or np.ptp(fit.y[rows]) or end not in (fit.y.min(), fit.y.max()):
+    if fit.family.is_of_events or np.ptp(fit.y[rows]) or end not in (fit.y.min(), fit.y.max()):
         return False
     return fit.weights.count(fit.y == end) >= max(10, 3 * _cases(fit, rows))
 
 
 def _are_a_tail(fit: Fit, rows: Array, rest: Fit) -> bool:
     """Whether the other rows have a long tail, and these leave no wider gap than it would (Hill 1975)."""
-    if Assumption.RISKS in fit.family.assumes or not rest.is_usable:
+    if fit.family.is_of_events or not rest.is_usable:
         return False
     residuals, cases = times(fit.family.residuals(fit.y, rest.eta), fit.weights.row_precision, 0.5), fit.weights.cases
     residuals = (residuals - median(residuals[rest.free], at(cases, rest.free))) * np.sign(residuals[rows[0]])

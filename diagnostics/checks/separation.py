@@ -19,12 +19,18 @@ def examine(subject: Subject) -> Verdict:
             if model.outcome.labels
             else f"No predictor singles out rows of zeros{' or ones' * (model.family.link.limits[1] == 1)}"
         )
+        overlap = "No predictor puts the events in order" if model.is_timed else overlap
         statistics = {"kind": "none", "separated_rows": 0}
         return Verdict(Grade.CLEAR, f"{overlap}, so all estimates are finite.", (), statistics)
     terms, rows = separation.terms, model.weights.count(separation.rows)
     infinite = [name for name, diverged in zip(model.layout.names, separation.diverged, strict=True) if diverged]
     named = listing(terms, limit=6)
-    if separation.complete:
+    if model.is_timed:
+        summary = (
+            f"Every event comes in a row at one end of {named}{_pure_levels(model)}, so the likelihood is monotone and "
+            f"{listing(infinite, limit=3)} {agree(infinite, 'has', 'have')} no finite estimate."
+        )
+    elif separation.complete:
         verb = "together separate" if separation.jointly else agree(terms, "separates", "each separate")
         summary = (
             f"{named} {verb} the classes completely, so maximum likelihood has no finite estimates"
@@ -66,7 +72,7 @@ def examine(subject: Subject) -> Verdict:
 
 
 def _only(model: Model, value: float) -> str:
-    if model.outcome.has_event or model.assumes(Assumption.COUNT_DISTRIBUTION):
+    if model.family.is_of_events or model.assumes(Assumption.COUNT_DISTRIBUTION):
         return "no events" if value == 0 else "only events"
     return "only zeros" if value == 0 else "only ones"
 

@@ -26,7 +26,7 @@ from diagnostics.fitting.estimates import LEVEL, Estimates
 from diagnostics.fitting.faults import Fault
 from diagnostics.fitting.fit import Fit
 from diagnostics.inference import meat
-from diagnostics.inference.covariance import CR1, HC2, HC3, Clustered
+from diagnostics.inference.covariance import CR0, CR1, HC2, HC3, Clustered
 from diagnostics.model.core import Model
 from diagnostics.model.grouping import crosses_clusters
 from diagnostics.numerics import tails
@@ -119,7 +119,9 @@ def _in_clusters(model: Model) -> Verdict:
     if not sound.from_few:
         equations = model.fit.equations()
         sound = Clustered().of(equations, dependence)
-        usual = CR1().of(equations, dependence) if is_robust else model.fit.own_estimates("")
+        usual = (
+            (CR0() if model.is_timed else CR1()).of(equations, dependence) if is_robust else model.fit.own_estimates("")
+        )
         # A design's own errors have its degrees of freedom already, and only their fewness is judged.
         ratios *= 1 if dependence.survey and is_robust else _margin(sound) / _margin(usual)
         # Random effects say what the clusters' variance is, so only a larger error counts against them.

@@ -47,12 +47,16 @@ model = group(
     listed("--categorical", help="Columns of numbers that are categories."),
     listed("--numeric", help="Columns with value labels that are scales of numbers."),
     click.option("--family", metavar="NAME", help="By default, the one that the outcome calls for."),
-    click.option("--event", metavar="LABEL", help="The class that a logistic model predicts."),
+    click.option(
+        "--event", metavar="LABEL", help="The class that a logistic model predicts, or the status that is the event."
+    ),
     click.option("--reference", metavar="LABEL", help="The class that a multinomial model compares with."),
     listed("--levels", metavar="LABELS", help="The outcome's classes, from lowest to highest."),
     listed("--nonproportional", metavar="TERMS", help="Terms with a slope at each boundary of an ordinal model."),
     click.option("--theta", type=float, help="A fixed dispersion for the negative binomial."),
     click.option("--variance-power", type=float, help="A fixed power, between 1 and 2, for the Tweedie family."),
+    click.option("--ties", type=click.Choice(CHOICES["ties"]), help="For a Cox model.  [default: efron]"),
+    click.option("--horizon", type=float, metavar="TIME", help="For a Cox model, the time by which risks are stated."),
     click.option("--weights", metavar="COLUMN", help="Precision weights: a row's variance goes as one over it."),
     click.option("--frequencies", metavar="COLUMN", help="How many cases each row stands for."),
     click.option("--trials", metavar="COLUMN", help="The number of trials, of which the outcome counts successes."),

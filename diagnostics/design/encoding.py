@@ -135,7 +135,7 @@ class Encoding:
         if self._coded is None:
             self._coded, earlier = [], set[frozenset[Factor]]()
             # Without an intercept, the first factor of all takes its place.
-            has_constant = self.formula.intercept or bool(self.formula.absorbed)
+            has_constant = self.formula.has_level
             for product in self.formula.terms:
                 coding = []
                 for each in product:

@@ -210,8 +210,12 @@ def evaluate(
                 return Labels.of((labels.recoded((state["level"],)).codes == 0) == isinstance(op, ast.Eq))
             case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
                 return Labels.of(_OPERATORS[type(op)](numeric(left), numeric(right)))
-            case ast.Call(ast.Name("Surv")):
-                raise DiagnosticsError("Survival models are not handled.")
+            case ast.Call(ast.Name("Surv" | "strata" as function)):
+                raise ValueError(f"{function}() stands by itself, as in Surv(time, event) ~ x + strata(g)")
+            case ast.Call(ast.Name("cluster" | "frailty")):
+                raise ValueError("name that column as `cluster` instead")
+            case ast.Call(ast.Name("during"), [first, *_]) if node is factor.node:
+                return visit(first)
             case ast.Call(ast.Name(function)) if function not in FUNCTIONS:
                 raise unknown("formula function", function, FUNCTIONS)
             case ast.Call(ast.Name(function), [first, *rest], keywords):

@@ -111,6 +111,8 @@ class Factor:
         match self.node:
             case ast.Call(ast.Name("rcs" | "poly" | "bs" | "C" | "factor"), [inner, *_]):
                 return Factor.of(inner)
+            case ast.Call(ast.Name("during"), [inner, *_]):
+                return Factor.of(inner).straight_part
         return self
 
     @property
@@ -165,15 +167,47 @@ class Formula:
     response: Factor
     terms: tuple[Product, ...]
     intercept: bool = True
-    """Absorbed effects take its place."""
+    """Absorbed effects, or a baseline hazard, take its place."""
     offset: Factor | None = None
     random: tuple[Random, ...] = ()
     absorbed: tuple[Product, ...] = ()
+    strata: tuple[Factor, ...] = ()
+    """Each combination of their values has a baseline hazard of its own."""
 
     def __str__(self) -> str:
         right = _written(self.terms) + ([f"offset({self.offset.code})"] if self.offset else [])
-        end = f" | {' + '.join(_written(self.absorbed))}" if self.absorbed else "" if self.intercept else " - 1"
+        right += [f"strata({each.code})" for each in self.strata]
+        end = f" | {' + '.join(_written(self.absorbed))}" if self.absorbed else "" if self.has_level else " - 1"
         return f"{self.response.code} ~ {' + '.join([*(right or ['1']), *map(str, self.random)])}{end}"
+
+    @cached_property
+    def _survival(self) -> tuple[Factor, ...]:
+        match self.response.node:
+            case ast.Call(ast.Name("Surv"), given, keywords):
+                named = {each.arg: each.value for each in keywords}
+                parts = [*given, *(named.pop(name) for name in ("time", "time2", "event") if name in named)]
+                if named or len(parts) not in (2, 3):
+                    raise DiagnosticsError("A time to an event is Surv(time, event) or Surv(start, stop, event).")
+                return tuple(map(Factor.of, parts))
+        return ()
+
+    @property
+    def times(self) -> tuple[Factor, ...]:
+        """For a time to an event: any start, and the stop."""
+        return self._survival[:-1]
+
+    @property
+    def outcome(self) -> Factor:
+        """What is modelled: of a time to an event, its status."""
+        return self._survival[-1] if self._survival else self.response
+
+    @property
+    def has_level(self) -> bool:
+        return self.intercept or bool(self.absorbed or self.times)
+
+    @property
+    def strata_variables(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for each in self.strata for name in each.variables))
 
     @property
     def grouping_columns(self) -> tuple[str, ...]:
@@ -187,7 +221,11 @@ class Formula:
 
     @property
     def group_variables(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys([*self.grouping_columns, *(v for f in self.slope_factors for v in f.variables)]))
+        return tuple(
+            dict.fromkeys(
+                [*self.grouping_columns, *(v for f in self.slope_factors for v in f.variables), *self.strata_variables]
+            )
+        )
 
     @property
     def factors(self) -> tuple[Factor, ...]:
@@ -209,7 +247,14 @@ class Formula:
 
     def used_as(self, *ways: str) -> set[str]:
         """The columns that some part of the formula uses in one of these ways."""
-        factors = (self.response, *self.factors, *self.slope_factors, *filter(None, [self.offset]))
+        factors = (
+            self.outcome,
+            *self.times,
+            *(f.inside("C") for f in self.strata),
+            *self.factors,
+            *self.slope_factors,
+            *filter(None, [self.offset]),
+        )
         return {name for factor in factors for name, way in factor.uses if way in ways}
 
     def resolved(self, focus: Iterable[str]) -> tuple[str, ...]:
@@ -224,7 +269,7 @@ class Formula:
                 own = own if set(sources_of(inner)) <= set(sources_of(own)) else []
             if not own:
                 role = "is the outcome" if name in self.response.variables else "is not in the model"
-                role = "only makes groups, which have no coefficients" if name in self.grouping_columns else role
+                role = "only makes groups, which have no coefficients" if name in self.group_variables else role
                 known = listing(map(quoted, self.predictors), 12) or "none"
                 raise DiagnosticsError(f"The focus {quoted(name)} {role}. The predictors are: {known}.")
             found += own
@@ -257,6 +302,8 @@ def _uses(node: ast.AST, way: str) -> Iterator[tuple[str, str]]:
             yield name, way
         case ast.Compare(ast.Name(name), _, [ast.Constant(str())]):
             yield name, "labels"
+        case ast.Call(ast.Name("during"), [first, *_]):
+            yield from _uses(first, way)
         case ast.Call(ast.Name(function), [ast.Name(name), *_]) if function in AS_LABELS:
             yield name, "labels"
         case ast.Call(ast.Name(function), [first, *_]):
@@ -331,16 +378,32 @@ def parse(text: str, other_columns: Callable[[Sequence[str]], Sequence[str]] = l
     terms = [term for term in terms if term not in offsets]
     if len(offsets) > 1:
         raise DiagnosticsError("A formula takes one offset; add them up inside it.")
+    layers = {term: _strata_in(term[0]) for term in terms if len(term) == 1 and _strata_in(term[0])}
+    terms, strata = (
+        [t for t in terms if t not in layers],
+        tuple(dict.fromkeys(f for own in layers.values() for f in own)),
+    )
+    is_timed = bool(Formula(response, ()).times)
+    if strata and not is_timed:
+        raise DiagnosticsError("strata() needs an outcome such as Surv(time, event). For a survey, give `strata`.")
+    if is_timed and (random or absorbed):
+        raise DiagnosticsError("A Cox model takes groups as strata(name) or as `cluster`, and not after a bar.")
     if random and absorbed:
         raise DiagnosticsError("A model takes random effects or absorbed ones, not both. Write one factor as C(name).")
     if any(token["dot"] for token in _TOKEN.finditer(text)):
         grouping = {(each,) for group in (*absorbed, *(each.group for each in random)) for each in group}
-        terms = [term for term in terms if term not in grouping]
-    if not terms and (absorbed or not intercept):
-        what = "nothing but absorbed effects" if absorbed else "neither a predictor nor an intercept"
+        terms = [term for term in terms if term not in grouping and term[0] not in strata]
+    if not terms and (absorbed or is_timed or not intercept):
+        what = (
+            "nothing but absorbed effects"
+            if absorbed
+            else "no predictor"
+            if is_timed
+            else "neither a predictor nor an intercept"
+        )
         raise DiagnosticsError(f"The formula {text!r} has {what}.")
     offset = next(iter(offsets.values()), None)
-    return Formula(response, tuple(terms), intercept and not absorbed, offset, random, absorbed)
+    return Formula(response, tuple(terms), intercept and not (absorbed or is_timed), offset, random, absorbed, strata)
 
 
 def _groups(written: list[str], factor: Callable[[str], Factor]) -> tuple[Product, ...]:
@@ -372,3 +435,10 @@ def _offset_in(factor: Factor) -> Factor | None:
         case ast.Call(ast.Name("offset"), [inner], []):
             return Factor.of(inner)
     return None
+
+
+def _strata_in(factor: Factor) -> tuple[Factor, ...]:
+    match factor.node:
+        case ast.Call(ast.Name("strata"), inner, []):
+            return tuple(map(Factor.of, inner))
+    return ()

@@ -13,6 +13,7 @@ from diagnostics.design.expressions import Labels, Value, learns_from_rows
 from diagnostics.design.formula import Formula
 from diagnostics.design.groups import Groups
 from diagnostics.design.layout import Layout
+from diagnostics.design.spells import Spells
 from diagnostics.errors import DiagnosticsError
 from diagnostics.numerics.arrays import Array
 from diagnostics.text.wording import number, quoted
@@ -30,6 +31,7 @@ class Design:
     encoding: Encoding
     offset: Array | None
     groups: Groups | None = None
+    spells: Spells | None = None
 
     @property
     def layout(self) -> Layout:
@@ -71,4 +73,4 @@ def build_design(
     x = encoding.matrix(values, len(frame), len(names))
     names = tuple(table.aliases.get(name, name) for name in names)
     axes, groups = find_axes(encoding, values, terms, x, frame, cases), Groups.of(formula, frame, encoding.categorical)
-    return Design(x, names, terms, axes, encoding, encoding.offset(frame), groups)
+    return Design(x, names, terms, axes, encoding, encoding.offset(frame), groups, Spells.of(encoding, frame, terms))

@@ -11,6 +11,7 @@ from diagnostics.design.encoding import Term
 from diagnostics.design.formula import AS_LABELS, Derived, Factor
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
+from diagnostics.design.spells import period_in_words, window_of
 
 CURVES = ("rcs", "poly", "bs")
 
@@ -62,6 +63,10 @@ class Names:
                 text = self.factor(Factor.of(inner))
             case ast.Call(ast.Name(function), [inner, *_]) if function in CURVES:
                 text, notes = self.factor(Factor.of(inner)), ["curve", *(f"part {each}" for each in notes)]
+            case ast.Call(ast.Name("during"), [inner, *_]) if window := window_of(factor):
+                return f"{self.factor(Factor.of(inner), suffix)}, {period_in_words(*window)}"
+            case ast.Call(ast.Name("Surv"), [*_, ast.Name(time), _]):
+                text = self.labels.get(time, "the time to the event")
             case ast.Call(ast.Name("center" | "scale" as function), [inner]):
                 text = self.factor(Factor.of(inner))
                 notes.append("centred" if function == "center" else "in SDs")

@@ -1,12 +1,14 @@
 """The families of models, and which one an outcome calls for. Each is a class, and one entry here."""
 
 from diagnostics.design.expressions import Labels, Value
+from diagnostics.design.formula import Formula
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.families.amounts import Gamma, QuasiPoisson
 from diagnostics.families.base import Family
 from diagnostics.families.beta import Beta
 from diagnostics.families.binary import Logistic, Probit
 from diagnostics.families.counts import NegativeBinomial, Poisson
+from diagnostics.families.cox import Cox
 from diagnostics.families.linear import Linear
 from diagnostics.families.multinomial import Multinomial
 from diagnostics.families.ordinal import Ordinal
@@ -29,11 +31,16 @@ _EVERY = (
     Tweedie(),
     Fractional(),
     Beta(),
+    Cox(),
 )
 FAMILIES: dict[str, Family] = {family.name: family for family in _EVERY}
 
 
-def choose_family(spec: Spec, name: str, value: Value, is_ordered: bool, has_offset: bool) -> Family:
+def choose_family(spec: Spec, name: str, value: Value, is_ordered: bool, formula: Formula) -> Family:
+    if bool(formula.times) != ((spec.family or "cox" * bool(formula.times)) == "cox"):
+        raise DiagnosticsError("An outcome such as Surv(time, event) and family='cox' go only with each other.")
+    if formula.times:
+        return FAMILIES["cox"]
     if isinstance(value, Labels):
         distinct = len(value.levels)
     else:
@@ -47,7 +54,7 @@ def choose_family(spec: Spec, name: str, value: Value, is_ordered: bool, has_off
         return FAMILIES[spec.family]
     if spec.trials:
         return LOGISTIC
-    if spec.exposure or (has_offset and not isinstance(value, Labels) and low >= 0 and not (value % 1).any()):
+    if spec.exposure or (formula.offset and not isinstance(value, Labels) and low >= 0 and not (value % 1).any()):
         return FAMILIES["poisson"]
     if distinct == 2:
         return LOGISTIC

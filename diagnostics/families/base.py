@@ -32,6 +32,7 @@ class Assumption(Enum):
     OVERLAP = auto()
     """No predictor singles out rows at an end of the outcome's range."""
     PROPORTIONAL_ODDS = auto()
+    PROPORTIONAL_HAZARDS = auto()
 
 
 class Explained(NamedTuple):
@@ -85,7 +86,7 @@ class Family(ABC):
     @property
     def described(self) -> str:
         """The title with its article, for the middle of a sentence."""
-        name = self.title.lower().replace("poisson", "Poisson").replace("tweedie", "Tweedie")
+        name = self.title.lower().replace("cox", "Cox").replace("poisson", "Poisson").replace("tweedie", "Tweedie")
         return f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
 
     @property
@@ -105,6 +106,15 @@ class Family(ABC):
 
     @abstractmethod
     def mean(self, eta: Array) -> Array: ...
+
+    def expected(self, eta: Array) -> Array:
+        """What is predicted of a new row."""
+        return self.mean(eta)
+
+    @property
+    def is_of_events(self) -> bool:
+        """Whether an outcome only says if something happened, so that it has no spread or tail of its own."""
+        return bool(self.assumes & {Assumption.RISKS, Assumption.PROPORTIONAL_HAZARDS})
 
     @abstractmethod
     def mean_and_slopes(self, eta: Array) -> tuple[Array, Array]:

@@ -38,6 +38,13 @@ def _evidence(label: str, other: str) -> int:
     return bool(_YES.fullmatch(label)) + bool(_NO.fullmatch(other) or denies)
 
 
+def event_among(*labels: str) -> int | None:
+    """Which of two labels is the event, if they say."""
+    first, second = (each.lower() for each in labels)
+    lead = _evidence(second, first) - _evidence(first, second)
+    return int(lead > 0) if lead else None
+
+
 @dataclass(frozen=True)
 class Binary(Shares):
     """With outcomes of only 0 and 1, each formula needs one of its two halves."""
@@ -55,7 +62,7 @@ class Binary(Shares):
                 f"{listing(map(quoted, classes.levels))}. For successes out of several trials, give `trials`."
             )
         first, second = (level.lower() for level in classes.levels)
-        code = int(_evidence(second, first) >= _evidence(first, second))
+        code = int(event_among(first, second) != 0)
         if coding.event is not None:
             said = str(coding.event).lower()
             matches = [k for k, level in enumerate((first, second)) if level in (said, _SAME_ANSWER.get(said))]

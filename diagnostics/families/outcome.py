@@ -21,6 +21,8 @@ class Outcome:
     """For classes: the label of 0, of 1, and so on."""
     is_share: bool = False
     """Whether each value is the share of a row's trials that are events."""
+    statuses: tuple[str, ...] = ()
+    """For a time to an event: the labels of censoring, and last that of the event."""
 
     @property
     def event(self) -> str | None:
@@ -33,10 +35,13 @@ class Outcome:
     @cached_property
     def is_zero_or_one(self) -> bool:
         """Whether it marks an event, though the family takes it as a number."""
-        return not self.labels and is_two_valued(self.y) and (self.y.min(), self.y.max()) == (0, 1)
+        return not (self.labels or self.statuses) and is_two_valued(self.y) and (self.y.min(), self.y.max()) == (0, 1)
 
     def encode(self, value: Value) -> Array:
         """Other rows' outcomes on the same coding; NaN for a label that is not known."""
+        if self.statuses:
+            codes = Labels.of(value).recoded(self.statuses).codes
+            return np.where(codes < 0, np.nan, codes == len(self.statuses) - 1)
         if self.labels and not self.is_share:
             value = Labels.of(value).recoded(self.labels)
         return np.where(value.codes < 0, np.nan, value.codes) if isinstance(value, Labels) else value

@@ -4,8 +4,10 @@ import numpy as np
 
 from diagnostics.design.layout import Layout
 from diagnostics.families.shaped import Shaped
+from diagnostics.fitting.cox import CoxFit
 from diagnostics.fitting.fit import Fit
 from diagnostics.fitting.fitted import Fitted, Reduced
+from diagnostics.fitting.grouped import GroupedFit
 from diagnostics.fitting.submodels import Submodels
 from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.linalg import row_norms
@@ -40,7 +42,7 @@ def without_each(fit: Fitted, layout: Layout, columns: list[range], is_regular: 
     sets, known = [layout.of_columns(each) for each in columns], [np.nan] * len(columns)
     if is_regular and isinstance(fit, Fit) and fit.is_least_squares:
         known = [_by_least_squares(fit, own) for own in sets]
-    elif is_regular and sets and not isinstance(fit.family, Shaped) and not fit.absorbed:
+    elif is_regular and sets and not isinstance(fit.family, Shaped) and not isinstance(fit, GroupedFit | CoxFit):
         known = _by_fixed_information(fit, sets)
 
     def without(k: int) -> Reduced:

@@ -215,7 +215,7 @@ class ZeroInflation(Estimator):
     name, resamples = "zero_inflated", 199
 
     def suits(self, family: Family) -> bool:
-        return isinstance(family, Counts)
+        return Assumption.COUNT_DISTRIBUTION in family.assumes
 
     def family_for(self, family: Family) -> Family:
         assert isinstance(family, Counts)
@@ -243,7 +243,7 @@ class Penalised(Alternative):
     has_errors = pools = False
 
     def suits(self, family: Family) -> bool:
-        return isinstance(family, SingleIndex)
+        return isinstance(family, SingleIndex) and Assumption.PROPORTIONAL_HAZARDS not in family.assumes
 
     def _tuned(self, problem: Problem, fit: Fit) -> Tuned:
         return tune(fit, self.lasso_share, problem.spec.seed, problem.with_copies(fit).dependence.blocks)
@@ -279,7 +279,7 @@ class Ridge(Penalised):
     allows: ClassVar = _FINITE | _LESS_BIASED | {Fault.COLLINEARITY: "The ridge penalty steadies the estimates."}
 
     def suits(self, family: Family) -> bool:
-        return True
+        return Assumption.PROPORTIONAL_HAZARDS not in family.assumes
 
     def solve(self, start: Start) -> Solution:
         if isinstance(start.fit, Fit):

@@ -8,6 +8,7 @@ from scipy import linalg, special
 
 from diagnostics.data.weights import at, times
 from diagnostics.errors import DiagnosticsError
+from diagnostics.fitting.cox import CoxFit
 from diagnostics.fitting.equations import Equations, RowScores
 from diagnostics.fitting.estimates import LEVEL, Estimates
 from diagnostics.fitting.fit import Fit
@@ -29,6 +30,18 @@ class _Penalised:
         self.offset = 0.0 if fit.offset is None else fit.offset[fit.active]
         weights = fit.weights.take(fit.active)
         self.prior, self.heads = (1.0 if weights.prior is None else weights.prior) / scale, weights.heads
+
+    def start(self, fit: Fit) -> Array:
+        prior = np.ones(len(fit.y)) if fit.weights.prior is None else fit.weights.prior
+        null = fit.family.link.predictor(np.array((prior @ fit.y + 0.5) / (prior.sum() + 1)))
+        return prior @ fit.basis.matrix * (null - (0 if fit.offset is None else fit.offset.mean()))
+
+    def coordinates(self, fit: Fit, smaller: Fit) -> Array:
+        return fit.basis.matrix.T @ times(smaller.eta - (0 if fit.offset is None else fit.offset), fit.weights.prior)
+
+    def adjustments(self, fit: Fit) -> Array:
+        """What the penalty adds to each row's score."""
+        return row_norms_squared(fit.q) * self.log_slope(fit.eta) / 2
 
     def _weights(self, eta: Array) -> Array:
         return np.maximum(np.asarray(self.family.working_weights(eta)), 1e-300)
@@ -98,6 +111,41 @@ class _Penalised:
         return gamma, value, slope
 
 
+class _PenalisedPartial(_Penalised):
+    """Of Cox's model (Heinze and Schemper 2001)."""
+
+    def __init__(self, fit: CoxFit) -> None:
+        self.fit, self.y, self.heads, self.best = fit, fit.y, fit.weights.heads, (-np.inf, fit.gamma)
+
+    def start(self, fit: Fit) -> Array:
+        return 0 * fit.gamma
+
+    def coordinates(self, fit: Fit, smaller: Fit) -> Array:
+        return fit.basis.matrix.T @ (smaller.basis.matrix @ smaller.gamma * self.fit.risks.weights)
+
+    def adjustments(self, fit: Fit) -> Array:
+        return np.zeros(len(fit.y))
+
+    @np.errstate(all="ignore")
+    def at(self, gamma: Array) -> tuple[float, Array, Array]:
+        risks, basis = self.fit.at(gamma), self.fit.basis.matrix
+        try:
+            root = np.linalg.cholesky(information := risks.information(basis, risks.means(basis)))
+        except np.linalg.LinAlgError:
+            return -np.inf, gamma, np.eye(len(gamma))
+        value = np.nan_to_num(np.log(np.diag(root)).sum() + risks.log_likelihood, nan=-np.inf)
+        self.best = (value, gamma) if value > self.best[0] else self.best
+        return (
+            float(value),
+            (risks.scores + risks.log_determinant_slopes(basis @ np.linalg.inv(root).T) / 2) @ basis,
+            information,
+        )
+
+
+def _penalised(fit: Fit, scale: float) -> _Penalised:
+    return _PenalisedPartial(fit) if isinstance(fit, CoxFit) else _Penalised(fit, scale)
+
+
 def _solved(curvature: Array, sides: Array) -> Array:
     factor, solution, failed = linalg.lapack.dposv(curvature, sides)
     if not failed and factor.diagonal().min() > 1e-6 * factor.diagonal().max():
@@ -108,10 +156,8 @@ def _solved(curvature: Array, sides: Array) -> Array:
 
 def firth_fit(fit: Fit, scale: float) -> Fit:
     """The fit with Firth's coefficients in place of its own. `scale` is the dispersion, taken as known."""
-    prior = np.ones(len(fit.y)) if fit.weights.prior is None else fit.weights.prior
-    null = fit.family.link.predictor(np.array((prior @ fit.y + 0.5) / (prior.sum() + 1)))
-    start = prior @ fit.basis.matrix * (null - (0 if fit.offset is None else fit.offset.mean()))
-    gamma, value, _ = _Penalised(fit, scale).climb(fit.gamma if fit.converged else start)
+    penalised = _penalised(fit, scale)
+    gamma, value, _ = penalised.climb(fit.gamma if fit.converged else penalised.start(fit))
     if not np.isfinite(value):
         raise DiagnosticsError("Firth's fit does not converge on these data.")
     return replace(fit, gamma=gamma, converged=True)
@@ -121,7 +167,7 @@ def firth_equations(fit: Fit, scale: float, is_separated: bool) -> Equations:
     """With Firth's modified scores. Separated rows have almost none, however uncertain their coefficients are."""
 
     def by_row() -> RowScores:
-        adjustment = scale * row_norms_squared(fit.q) * _Penalised(fit, scale).log_slope(fit.eta) / 2
+        adjustment = scale * _penalised(fit, scale).adjustments(fit)
         information = np.maximum(np.asarray(fit.row_information), 1e-300)
         return fit.row_scores(fit.q, fit.residuals + adjustment / np.sqrt(information))
 
@@ -133,7 +179,7 @@ def firth_estimates(fit: Fit, scale: float, doubtful: Array | None, restarts: in
 
     Without that, only the errors are wanted.
     """
-    penalised = _Penalised(fit, scale)
+    penalised = _penalised(fit, scale)
     top, _, information = penalised.at(fit.gamma)
     inverse_root = linalg.inv(linalg.cholesky(information))
     root = fit.spread_out(fit.basis.transform @ inverse_root)
@@ -160,11 +206,7 @@ def firth_estimates(fit: Fit, scale: float, doubtful: Array | None, restarts: in
         profile = _Profile(penalised, direction, inverse_root @ (inverse_root.T @ direction) / error**2)
         # Without a column that separates, the best fit is nowhere near this one, and the ordinary fit is.
         smaller = fit.on(np.delete(fit.x, column, axis=1), cold=True) if doubtful[column] else fit
-        near = (
-            fit.basis.matrix.T @ times(smaller.eta - (0 if fit.offset is None else fit.offset), fit.weights.prior)
-            if smaller.converged
-            else fit.gamma
-        )
+        near = penalised.coordinates(fit, smaller) if smaller.converged else fit.gamma
         at_zero, height, _ = profile.at(0.0, near)
         if doubtful[column] and height < top - target:
             # A climb may stop on a lower hill, which would make the p-value too small.

@@ -10,6 +10,7 @@ import numpy as np
 
 from diagnostics.data.weights import Weights
 from diagnostics.design.groups import Groups
+from diagnostics.design.spells import Spells
 from diagnostics.families.base import Explained, Family
 from diagnostics.fitting.equations import Equations
 from diagnostics.fitting.estimates import Estimates
@@ -89,10 +90,20 @@ class Fitted(ABC):
         return 0
 
     @property
+    def informative(self) -> int:
+        """The observations that BIC counts."""
+        return self.n
+
+    @property
+    def outcomes(self) -> Array:
+        """One number for all that was observed of each row."""
+        return self.y
+
+    @property
     def variance_parameters(self) -> int:
         return 0
 
-    def placed(self, x: Array, groups: Groups | None, coefficients: Array) -> Placed:
+    def placed(self, x: Array, groups: Groups | Spells | None, coefficients: Array) -> Placed:
         """These coefficients may be other than the fit's own."""
         return Placed(0.0, lambda: x, lambda: 0.0)
 

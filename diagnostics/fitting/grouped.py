@@ -14,6 +14,7 @@ import numpy as np
 
 from diagnostics.data.weights import Weights, times, total
 from diagnostics.design.groups import Groups
+from diagnostics.design.spells import Spells
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families.glm import MOST_ITERATIONS, Observed, SingleIndex
 from diagnostics.fitting.estimates import Test
@@ -247,8 +248,8 @@ class GroupedFit(Fit):
     @abstractmethod
     def _variances_of(self, groups: Groups) -> Array: ...
 
-    def placed(self, x: Array, groups: Groups | None, coefficients: Array) -> Placed:
-        assert groups is not None
+    def placed(self, x: Array, groups: Groups | Spells | None, coefficients: Array) -> Placed:
+        assert isinstance(groups, Groups)
         seen = (np.bincount(own.codes, self.active, own.size + 1) > 0 for own in self.groups.groupings)
         pairs = zip(groups.groupings, seen, strict=True)
         groups = replace(

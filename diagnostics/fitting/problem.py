@@ -10,10 +10,12 @@ from diagnostics.design.dependence import Dependence
 from diagnostics.design.groups import Groups
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
+from diagnostics.design.spells import Spells
 from diagnostics.families.base import Family
 from diagnostics.families.classes import SeveralClasses
 from diagnostics.families.glm import SingleIndex
 from diagnostics.fitting.absorbed import AbsorbedFit
+from diagnostics.fitting.cox import CoxFit
 from diagnostics.fitting.fit import Fit
 from diagnostics.fitting.fitted import Fitted
 from diagnostics.fitting.group_parts import RandomPart
@@ -45,6 +47,7 @@ class Problem:
     is_pooled: bool = False
     """Whether Rubin's rules will make the intervals, so that only the errors are wanted."""
     groups: Groups | None = None
+    spells: Spells | None = None
 
     def take(self, subset: Subset) -> "Problem":
         rows = subset.rows
@@ -56,6 +59,7 @@ class Problem:
             weights=subset.weights(self.weights).normalised(),
             dependence=self.dependence.take(rows),
             groups=self.groups and self.groups.take(rows),
+            spells=self.spells and self.spells.take(rows),
             rows=rows if self.rows is None else self.rows[rows],
         )
 
@@ -75,7 +79,20 @@ class Problem:
         """Knowing which rows are copies, so that no fold learns from a row that it is tested on."""
         if self.dependence.blocks is not None or not find_repeats(fit).are_copies:
             return self
-        return replace(self, dependence=replace(self.dependence, copies=identities(self.x, self.y)))
+        return replace(
+            self,
+            dependence=replace(
+                self.dependence,
+                copies=identities(self.x, fit.outcomes if self.spells and len(fit.y) == len(self.y) else self.y),
+            ),
+        )
+
+    def given_the_rest(self, learning: int) -> "Problem":
+        """With what its groups or its baseline add to each row as an offset, learnt from the first rows."""
+        if not (self.groups or self.spells):
+            return self
+        fit = replace(self, weights=self.weights.keeping(np.arange(len(self.y)) < learning)).fit(0 * self.y)
+        return replace(self, offset=fit.eta - self.x @ np.nan_to_num(fit.coefficients), groups=None, spells=None)
 
     @property
     def axes(self) -> tuple[Axis, ...]:
@@ -88,6 +105,8 @@ class Problem:
         if isinstance(self.family, SeveralClasses):
             return JointFit.of(self.x, self.y, self.family, self.layout, self.weights, self.offset, penalised)
         assert isinstance(self.family, SingleIndex)
+        if self.spells:
+            return CoxFit.timed(self.spells, self.x, self.y, self.family, self.weights, self.offset)
         if self.groups and self.groups.are_absorbed:
             return AbsorbedFit.absorbing(self.groups, self.x, self.y, self.family, self.weights, self.offset).settled()
         plain = Fit.of(self.x, self.y, self.family, self.design.intercept, self.weights, start, self.offset)

@@ -33,7 +33,7 @@ def identities(x: Array, y: Array) -> Array:
 
 
 def find_repeats(fit: Fitted) -> Repeats:
-    x, y = fit.x, fit.y
+    x, y = fit.x, fit.outcomes
     if fit.weights.heads is not None:
         # A row is a tally, and not an individual.
         return _NONE

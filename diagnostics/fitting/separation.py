@@ -3,11 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import singledispatch
+from typing import cast
 
 import numpy as np
 
 from diagnostics.design.matrix import Design
 from diagnostics.fitting.absorbed import AbsorbedFit
+from diagnostics.fitting.cox import CoxFit
 from diagnostics.fitting.fit import Fit
 from diagnostics.fitting.fitted import Fitted
 from diagnostics.fitting.joint import JointFit
@@ -41,6 +43,8 @@ def classes_overlap(fit: Fit) -> bool:
     """
     if fit.family.sides(fit.y[:1]) is None:
         return True
+    if isinstance(fit, CoxFit):
+        return fit.converged
     if not fit.converged or fit.information_ratio < 1e-8:
         return False
     return bool(np.abs(fit.newton_step()[fit.active]).max(initial=0) < 0.3)
@@ -98,6 +102,27 @@ def _beside_absorbed(fit: AbsorbedFit, design: Design, labels: tuple[str, ...]) 
         return None, limit
     terms = tuple(term.name for term in design.terms if diverged[term.columns].any())
     return Separation(rows, False, terms, len(terms) > 1, diverged), limit
+
+
+@find_separation.register
+def _of_times(fit: CoxFit, design: Design, labels: tuple[str, ...]) -> tuple[Separation | None, Fitted]:
+    """Far enough along the direction that diverges, only rows that are level on it are compared, as in strata."""
+    if fit.converged or fit.last_step is None:
+        return None, fit
+    x, steps = fit.pieces.design(fit.x, fit.acting), np.nan_to_num(fit.spread_out(fit.basis.transform @ fit.last_step))
+    moves = np.abs(steps) * np.ptp(x, axis=0)
+    moving = moves > 1e-2 * moves.max()
+    heights, codes = np.unique(x[:, moving] @ steps[moving], return_inverse=True)
+    levels = np.cumsum(np.diff(heights, prepend=heights[0]) > 1e-3 * np.ptp(heights) / len(heights))[codes]
+    pieces = replace(fit.pieces, sets=fit.pieces.sets.within(levels))
+    limit = fit.refitted(fit.x, fit.acting, fit.weights, cold=True, pieces=pieces)
+    limit = limit if limit.converged or limit.rank == fit.rank else cast(CoxFit, _of_times(limit, design, labels)[1])
+    if not limit.converged or limit.rank == fit.rank:
+        return None, fit
+    diverged = np.isnan(limit.coefficients) & ~np.isnan(fit.coefficients)
+    terms = tuple(term.name for term in design.terms if (diverged & moving)[term.columns].any())
+    rows = fit.pieces.by_row(1.0 * (levels != np.bincount(levels, fit.pieces.sets.is_event).argmax())) > 0
+    return Separation(rows, limit.rank == 0, terms, len(terms) > 1, diverged), limit
 
 
 @find_separation.register

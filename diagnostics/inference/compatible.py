@@ -18,7 +18,6 @@ from diagnostics.design.expressions import Labels
 from diagnostics.design.formula import Factor
 from diagnostics.design.layout import Layout
 from diagnostics.design.matrix import Design
-from diagnostics.families.base import Family
 from diagnostics.fitting.estimator import Estimator
 from diagnostics.fitting.problem import Problem
 from diagnostics.fitting.resampling import Subset
@@ -114,7 +113,8 @@ class _Chain:
 
     def sweep(self) -> None:
         drawn = np.sort(self.rng.integers(self.learning, size=self.learning))
-        resample = self.problem.take(Subset(drawn))
+        plain = self.problem.given_the_rest(self.learning)
+        resample = plain.take(Subset(drawn))
         fit = resample.fit()
         coefficients, scale, family = Estimator().coefficients(resample, fit), fit.scale, fit.family
         blocks = [each.columns() for each in self.predictors.values()]
@@ -128,7 +128,7 @@ class _Chain:
             own = np.isin(np.arange(len(centre)), range(start, stop))
             offered = self._offers(each, data, own, products, drawn, float(spread[start]))
             for block in row_blocks(len(each.gaps), 4 * offered.shape[1]):
-                self._choose(each, each.gaps[block], offered[block], family, coefficients, scale)
+                self._choose(each, each.gaps[block], offered[block], replace(plain, family=family), coefficients, scale)
             data[:, own] = (each.columns() - centre[own]) / spread[own]
 
     def _offers(self, each: _Predictor, data: Array, own: Array, products: Array, drawn: Array, unit: float) -> Array:
@@ -154,9 +154,9 @@ class _Chain:
         return np.column_stack([each.values[each.gaps], draws])
 
     def _choose(
-        self, each: _Predictor, gaps: Array, offered: Array, family: Family, coefficients: Array, scale: float
+        self, each: _Predictor, gaps: Array, offered: Array, problem: Problem, coefficients: Array, scale: float
     ) -> None:
-        problem, layout, rows = self.problem, self.problem.layout, np.repeat(gaps, offered.shape[1])
+        family, layout, rows = problem.family, problem.layout, np.repeat(gaps, offered.shape[1])
         columns, new = self._columns(each.name, rows, offered.ravel())
         part, slopes = layout.part(columns), coefficients[layout.of_columns(columns)]
         x = problem.x[gaps]

@@ -141,6 +141,20 @@ class CR1(Sandwich):
         return Meat(matrix, df, f"CR1 cluster-robust standard errors ({said})")
 
 
+class CR0(CR1):
+    """With no correction, as coxph. Without clusters, each case is one."""
+
+    sources = ("Lin and Wei 1989",)
+
+    def meat(self, equations: Equations, dependence: Dependence) -> Meat:
+        if dependence.cluster is None:
+            return Meat(equations.by_row().squares(equations.weights.cases), equations.df, "robust standard errors")
+        (cluster, said), crossed = _clusters(equations, dependence), dependence.crossed
+        df = min(int(each.max()) for each in (cluster, crossed) if each is not None)
+        matrix = meat.between_clusters(equations.by_row().scores, cluster, crossed, False)
+        return Meat(matrix, df, f"CR0 cluster-robust standard errors ({said})")
+
+
 class Clustered(Sandwich):
     """CR2, with Bell and McCaffrey's degrees of freedom, as estimatr::lm_robust."""
 

@@ -17,6 +17,7 @@ from diagnostics.fitting.separation import find_separation
 from diagnostics.inference.as_fitted import AsFitted
 from diagnostics.inference.bootstrap import Bootstrap
 from diagnostics.inference.covariance import (
+    CR0,
     CR1,
     HC1,
     HC2,
@@ -39,6 +40,7 @@ COVARIANCES: dict[str, Covariance] = {
     "HC3": HC3(),
     "HC3PL": HC3PL(),
     "cluster": Clustered(),
+    "CR0": CR0(),
     "CR1": CR1(),
     "wild": Wild(),
     "newey_west": NeweyWest(),

@@ -77,7 +77,10 @@ class Wild(CR1):
         plain = super().estimates(estimator, solution, problem)
         assert solution.equations
         equations = solution.equations()
-        scores, drawn = ClusterScores.of(equations.by_row(), cluster), multipliers(cluster.max() + 1, problem.spec.seed)
+        scores, drawn = (
+            ClusterScores.of(equations.by_row(), cluster),
+            multipliers(int(cluster.max()) + 1, problem.spec.seed),
+        )
         # A seed must give each cluster the same draws whatever it is called.
         drawn = drawn[:, np.argsort(np.argsort(np.round(np.sum(scores.sums**2, axis=1) / equations.scale, 9)))]
         df = np.where(plain.std_error > 0, scores.df(equations.root), np.nan)

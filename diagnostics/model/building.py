@@ -7,7 +7,7 @@ import pandas as pd
 
 from diagnostics.data import limits
 from diagnostics.data.table import Table
-from diagnostics.data.weights import in_proportion
+from diagnostics.data.weights import Weights, in_proportion
 from diagnostics.design.encoding import Encoding
 from diagnostics.design.expressions import Labels, Value
 from diagnostics.design.formula import Factor
@@ -70,7 +70,10 @@ def alone(model: Model, name: str, method: Model | None = None) -> Model:
     """The model of one predictor, on the rows that the estimates rest on. `method` gives other rows and errors."""
     formula = model.formula.with_terms(term.factors for term in model.design.terms if term.variables == {name})
     formula = replace(
-        formula if formula.terms else formula.with_terms([(Factor.column(name),)]), intercept=True, absorbed=()
+        formula if formula.terms else formula.with_terms([(Factor.column(name),)]),
+        intercept=not formula.times,
+        absorbed=(),
+        strata=(),
     )
     method, sample = method or model, model.sample
     spec = replace(method.spec, focus=(), select=None, missing="drop", nonproportional=())
@@ -113,6 +116,15 @@ def _fitted(sample: Sample, spec: Spec, same: Model | None = None) -> Model:
     family, outcome = _family_and_outcome(sample, design.encoding, spec)
     if design.groups and (reason := grouping.refusal(sample.formula, family, spec)):
         raise DiagnosticsError(reason)
+    if design.spells:
+        if spec.select:
+            raise DiagnosticsError("`select` does not go with a Cox model. Compare chosen models with `compare`.")
+        design = replace(
+            design,
+            spells=replace(design.spells, is_breslow=spec.ties == "breslow").until(
+                spec.horizon, outcome.y, weights.cases
+            ),
+        )
     layout = family.layout(outcome, design, spec)
     dependence = grouping.related(
         dependence_in(table, sample.positions, spec, crossed_column(table, spec)), design.groups
@@ -122,12 +134,21 @@ def _fitted(sample: Sample, spec: Spec, same: Model | None = None) -> Model:
         raise DiagnosticsError(
             "Clustered errors need each random effect to lie within one cluster, and these cross them."
         )
-    method = Method.of(
-        replace(spec, covariance="classical") if is_crossed else spec, family, sample.formula, table.inherited.errors
-    )
+    errors = spec.covariance or ("classical" if is_crossed else _as_in_coxph(spec, weights) if design.spells else None)
+    method = Method.of(replace(spec, covariance=errors), family, sample.formula, table.inherited.errors)
     rows = design.x, outcome.y, design.offset, weights, dependence
     imputes = spec.missing == "impute" and bool(sample.incomplete.any())
-    problem = Problem(spec, family, design, layout, outcome.labels, *rows, is_pooled=imputes, groups=design.groups)
+    problem = Problem(
+        spec,
+        family,
+        design,
+        layout,
+        outcome.labels,
+        *rows,
+        is_pooled=imputes,
+        groups=design.groups,
+        spells=design.spells,
+    )
     _require_estimable(problem, sample)
     grouping.require_identified(problem)
     found = method.estimate(problem, same.start if same else None)
@@ -146,18 +167,25 @@ def _fitted(sample: Sample, spec: Spec, same: Model | None = None) -> Model:
     return _imputed(model, same) if imputes else model
 
 
+def _as_in_coxph(spec: Spec, weights: Weights) -> str | None:
+    """Errors are robust for clusters, and for weights that cannot be counts."""
+    is_weighted = weights.precision is not None and bool(np.any(weights.precision % 1))
+    return "CR0" if (spec.cluster or is_weighted) and not spec.is_survey else None
+
+
 def _family_and_outcome(sample: Sample, encoding: Encoding, spec: Spec) -> tuple[Family, Outcome]:
     response, value = sample.formula.response, outcome_in(sample.frame, encoding, spec)
     if not isinstance(value, Labels) and value.ndim > 1:
         raise DiagnosticsError(f"The outcome must be one column, and {response.code} gives {value.shape[1]}.")
     require_computable(response.name, value)
     levels, is_ordered = _levels(sample, spec, value)
-    family = choose_family(spec, response.name, value, is_ordered, bool(sample.formula.offset)).configured(spec)
+    family = choose_family(spec, response.name, value, is_ordered, sample.formula).configured(spec)
     for option in FAMILY_OPTIONS:
         if getattr(spec, option) not in (None, ()) and option not in family.options:
             other = "`trials`" if spec.trials and "trials" in family.options else f"the {family.name} family"
             raise DiagnosticsError(f"`{option}` does not go with {other}.{_INSTEAD.get(option, '')}")
-    return family, family.encode(response.name, value, Coding(spec.event, levels, spec.reference))
+    outcome = family.encode(sample.formula.outcome.name, value, Coding(spec.event, levels, spec.reference))
+    return family, replace(outcome, name=response.name)
 
 
 def _levels(sample: Sample, spec: Spec, value: Value) -> tuple[tuple[str, ...] | None, bool]:
@@ -186,7 +214,9 @@ def incomplete_problem(model: Model) -> tuple[Problem, Array]:
     weights = weights_in(table.frame[list(spec.roles)].iloc[rows], spec)
     groups = model.design.groups and Groups.of(model.formula, table.frame.iloc[rows], frozenset(spec.categorical))
     dependence = grouping.related(dependence_in(table, rows, spec, crossed_column(table, spec)), groups)
-    return replace(model.problem, x=x, y=y, offset=offset, weights=weights, dependence=dependence, groups=groups), rows
+    spells, frame = model.design.spells, table.frame.iloc[rows]
+    own = {"groups": groups, "spells": spells and spells.for_rows(frame).with_times_of(frame)}
+    return replace(model.problem, x=x, y=y, offset=offset, weights=weights, dependence=dependence, **own), rows  # type: ignore[arg-type]
 
 
 def _case_by_case(problem: Problem) -> tuple[Problem, Array]:

@@ -103,6 +103,11 @@ def completed_designs(
         frame: pd.DataFrame = model.sample.table.frame.iloc[positions]
         return compatible.completed_designs(problem, frame, np.reshape(extra, (-1, size)).T, learning)
     outcome = np.array(model.family.informants(model.outcome, problem.y, problem.offset), dtype=float)
+    if problem.spells:
+        # The event and the cumulative hazard, as White and Royston (2009) have it.
+        sets = problem.spells.sets(problem.y)
+        counts = np.ones(size)
+        outcome = np.column_stack([problem.y, sets.lived(sets.of_events(counts) / sets.at_risk(counts))])
     outcome[learning:] = np.nan
     columns = model.ml_fit.basis.kept[int(model.design.intercept) :]
     informants = np.column_stack([outcome, *extra])

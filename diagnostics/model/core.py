@@ -7,7 +7,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 import numpy as np
 import pandas as pd
 
-from diagnostics.data.weights import Individuals, Weights, in_proportion
+from diagnostics.data.weights import Individuals, Weights, in_proportion, product
 from diagnostics.design.axes import Axis
 from diagnostics.design.dependence import Dependence
 from diagnostics.design.formula import Formula, term_name
@@ -104,17 +104,21 @@ class ModelOf(Generic[F]):
         return bool(self.formula.random)
 
     @property
+    def is_timed(self) -> bool:
+        return self.design.spells is not None
+
+    @property
     def groupings(self) -> tuple[Grouping, ...]:
         return self.design.groups.groupings if self.design.groups else ()
 
     @property
     def absorbed_names(self) -> list[str]:
-        return [term_name(each) for each in self.formula.absorbed]
+        return [*map(term_name, self.formula.absorbed), *(each.name for each in self.formula.strata)]
 
     @property
     def is_adjusted(self) -> bool:
         """Whether a predictor's effect is that with anything else held fixed."""
-        return len(self.formula.predictors) + len(self.formula.absorbed) > 1
+        return len(self.formula.predictors) + len(self.absorbed_names) > 1
 
     @property
     def cluster_name(self) -> str | None:
@@ -123,7 +127,7 @@ class ModelOf(Generic[F]):
 
     def placed(self, frame: pd.DataFrame, x: Array) -> Placed:
         """What their groups add to some rows."""
-        groups = self.design.groups
+        groups = self.design.groups or self.design.spells
         groups = groups if groups is None or frame is self.sample.frame else groups.for_rows(frame)
         return self.fit.placed(x, groups, self.estimates.estimate)
 
@@ -198,12 +202,26 @@ class ModelOf(Generic[F]):
         """Its rows, ready to be refitted."""
         rows = self.design.x, self.outcome.y, self.design.offset, self.weights, self.dependence
         return Problem(
-            self.spec, self.family, self.design, self.layout, self.outcome.labels, *rows, groups=self.design.groups
+            self.spec,
+            self.family,
+            self.design,
+            self.layout,
+            self.outcome.labels,
+            *rows,
+            groups=self.design.groups,
+            spells=self.design.spells,
         )
 
     @cached_property
     def working_models(self) -> "dict[str, ModelOf[Fit]]":
         """The models with one linear predictor whose residuals are checked, by name; as a rule itself, unnamed."""
+        if self.is_timed and self.weights.precision is not None and Fault.SPREAD in self.robust_to:
+            # With robust errors, case weights say whom a row stands for, and add no evidence.
+            weights = replace(
+                self.weights, precision=None, sampling=product(self.weights.precision, self.weights.sampling)
+            )
+            fit = cast(Fit, self.fit).under(weights.normalised())
+            return {"": replace(self, weights=fit.weights, fit=fit)}  # type: ignore[arg-type,dict-item]
         apart = np.isin(self.outcome.labels, self.separation.classes if self.separation else ())
         contrasts = self.family.contrasts(self.outcome, self.weights, apart)
         return {each.label: self._working(each, len(contrasts)) for each in contrasts} or {"": self}  # type: ignore[dict-item]
@@ -248,7 +266,7 @@ class ModelOf(Generic[F]):
     @cached_property
     def constants(self) -> int:
         """The number of the null model's coefficients."""
-        if self.design.intercept or not self.sample.table.inherited.centred:
+        if self.formula.has_level or not self.sample.table.inherited.centred:
             return int(self.is_intercept.sum())
         basis, prior = self.ml_fit.basis.matrix, self.ml_fit.weights.prior
         return int(np.abs(1 - basis @ (basis.sum(axis=0) if prior is None else prior @ basis)).max() < 1e-7)
@@ -297,7 +315,7 @@ class ModelOf(Generic[F]):
         """The linear predictor under the reported estimates; infinite for separated rows."""
         if self.diverged:
             return self.fit.limit_of_eta(self.diverged.rows)
-        if np.array_equal(self.estimates.estimate, self.fit.coefficients, equal_nan=True):
+        if np.array_equal(self.estimates.estimate, self.fit.coefficients, equal_nan=True) or self.design.spells:
             return self.fit.eta
         shift = self.placed(self.sample.frame, self.design.x).shift
         return self.layout.predictors(self.design.x, self.estimates.estimate, self.design.offset) + shift
@@ -338,7 +356,11 @@ class ModelOf(Generic[F]):
         """Log-likelihood, AIC and BIC of a model for these rows. As in R, a dispersion counts as a parameter."""
         fit = self.fit if self.is_mixed else self.ml_fit
         height, size = fit.log_likelihood_at(deviance), self.size - self.rank + rank
-        return {"log_likelihood": height, "aic": 2 * size - 2 * height, "bic": np.log(self.n) * size - 2 * height}
+        return {
+            "log_likelihood": height,
+            "aic": 2 * size - 2 * height,
+            "bic": np.log(fit.informative) * size - 2 * height,
+        }
 
     @property
     def size(self) -> int:

@@ -13,6 +13,7 @@ from diagnostics.design.formula import Factor
 from diagnostics.errors import DiagnosticsError, unknown
 from diagnostics.fitting.estimates import Estimates
 from diagnostics.model.core import Model
+from diagnostics.model.survival import baseline_of, survival_weights
 from diagnostics.numerics.arrays import Array
 from diagnostics.text.wording import label
 
@@ -37,16 +38,20 @@ class Average:
 
     value: Array
     gradient: Array
+    noise: Array | float = 0.0
+    """Its gradient in errors that are independent of the coefficients', each with a variance of 1."""
 
     def minus(self, other: "Average") -> "Average":
-        return Average(self.value - other.value, self.gradient - other.gradient)
+        return Average(self.value - other.value, self.gradient - other.gradient, self.noise - other.noise)
 
     def estimates(self, model: Model) -> Estimates:
         known = np.isfinite(model.estimates.estimate)
         root = self.gradient[:, known] @ model.estimates.root[known]
+        root = np.hstack([root, np.atleast_2d(self.noise)]) if np.ndim(self.noise) else root
         # A change that runs only through aliased coefficients is unknown, and not zero.
         sizes = np.abs(self.gradient)
         unknown = (sizes[:, known].sum(axis=1) <= 1e-9 * sizes.sum(axis=1)) & sizes[:, ~known].any(axis=1)
+        unknown &= not np.any(self.noise)
         return Estimates.wald(np.where(unknown, np.nan, self.value), root, model.estimates.df_of(self.gradient), "")
 
 
@@ -109,6 +114,65 @@ class Averager:
             yield Average(shares @ mean, np.einsum("omq,qm->oq", totals, layout.loadings))
 
 
+class TimedAverager(Averager):
+    """Of the risk by the horizon; or, with `is_restricted_mean`, of the time without the event until then."""
+
+    def __init__(
+        self,
+        model: Model,
+        chosen: Array | slice = slice(None),
+        shares_alike: bool = False,
+        is_restricted_mean: bool = False,
+    ) -> None:
+        rows, self.model, self.baseline = model.population, model, baseline_of(model)
+        self.frame = rows.frame.iloc[chosen]
+        mass = np.ones(len(self.frame)) if rows.weights.mass is None or shares_alike else rows.weights.mass[chosen]
+        self.shares, self.values = mass / mass.sum(), model.design.encoding.values(self.frame)
+        self.grid, self.weights, self.constant = survival_weights(self.baseline, is_restricted_mean)
+
+    def designs(
+        self, name: str, settings: Iterable[object], held: Mapping[Factor, Labels] | None = None
+    ) -> Iterator[tuple[Array, Array | float, Array]]:
+        """At each setting: the rows' design, their offsets and their strata."""
+        design, kind = self.model.design, self.frame[name]
+        for value in settings:
+            frame = with_columns(
+                self.frame, {name: pd.Series(value, kind.index, kind.dtype if is_labels(kind) else None)}
+            )
+            changed = {f: design.encoding.unchecked(f, frame, held) for f in self.values if name in f.variables}
+            x, offset = (
+                design.encoding.matrix(self.values | changed, len(frame), len(design.names)),
+                design.encoding.offset(frame),
+            )
+            yield x, 0.0 if offset is None else offset, self.baseline.spells.for_rows(frame).stratum
+
+    def averages(
+        self,
+        name: str,
+        settings: Iterable[object],
+        weights: Array | float = 1.0,
+        held: Mapping[Factor, Labels] | None = None,
+    ) -> Iterator[Average]:
+        for each in self.designs(name, settings, held):
+            value, gradient, noise = self.baseline.averaged(
+                *each, shares := self.shares * weights, self.grid, self.weights
+            )
+            yield Average(np.array([value + self.constant * shares.sum()]), gradient[None], noise[None])
+
+
+def averager(model: Model, chosen: Array | slice = slice(None), shares_alike: bool = False) -> Averager:
+    return (TimedAverager if model.is_timed else Averager)(model, chosen, shares_alike)
+
+
+def some_rows(model: Model) -> tuple[Array, bool]:
+    """Enough rows to average a curve over, and whether they count alike."""
+    rows = model.population
+    order, mass = np.lexsort(rows.x.T) if model.completed else model.ml_fit.canonical_order, rows.weights.mass
+    if mass is None or len(order) < 2 * CURVE_ROWS:
+        return order[:: max(1, len(order) // CURVE_ROWS)], False
+    return in_proportion(mass, order, 2 * CURVE_ROWS), True
+
+
 def variables(model: Model) -> list[str]:
     varying = {
         name for axis in model.design.axes if axis.factor and axis.distinct > 1 for name in axis.factor.variables
@@ -119,7 +183,9 @@ def variables(model: Model) -> list[str]:
 def settings_of(model: Model, name: str) -> list[object] | None:
     """A variable's values if it is categorical or has only two; None if it is continuous."""
     column = model.sample.frame[name]
-    factors = [factor for factor in model.formula.factors if name in factor.variables]
+    factors = [
+        f for f in (*model.formula.factors, *(f.inside("C") for f in model.formula.strata)) if name in f.variables
+    ]
     # factor(x) and factor(log(x)) have a level for each value; factor(x > 1) has a step.
     as_labels = name in model.spec.categorical or any(
         (name, "labels") in factor.uses or ((name, "step") in factor.uses and not factor.comparisons)
@@ -178,7 +244,7 @@ def _changes(every: Averager, name: str) -> Iterator[tuple[str, Average]]:
 def marginal_effects(model: Model) -> pd.DataFrame:
     """The average slope of the expected outcome in each number, and its average change from each first level."""
     require_finite(model)
-    every, rows = Averager(model), list[tuple[object, ...]]()
+    every, rows = averager(model), list[tuple[object, ...]]()
     for name in variables(model):
         for contrast, change in _changes(every, name):
             found = change.estimates(model)
@@ -204,19 +270,14 @@ def effect_curve(model: Model, name: str) -> pd.DataFrame:
     require_finite(model)
     if name not in variables(model):
         raise unknown("predictor", name, variables(model))
-    rows = model.population
-    order, mass = np.lexsort(rows.x.T) if model.completed else model.ml_fit.canonical_order, rows.weights.mass
-    if mass is None or len(order) < 2 * CURVE_ROWS:
-        some = Averager(model, order[:: max(1, len(order) // CURVE_ROWS)])
-    else:
-        some = Averager(model, in_proportion(mass, order, 2 * CURVE_ROWS), shares_alike=True)
+    some = averager(model, *some_rows(model))
     settings = settings_of(model, name)
     span = model.sample.frame[name].quantile([0.01, 0.99]).tolist() if settings is None else [0, 1]
     grid = settings or np.linspace(span[0], span[1], CURVE_POINTS).tolist()
     parts: list[tuple[object, ...]] = []
     for value, average in zip(grid, some.averages(name, grid), strict=True):
         found = average.estimates(model)
-        ends = np.clip([found.conf_low, found.conf_high], *model.family.link.limits)
+        ends = np.clip([found.conf_low, found.conf_high], *((0, 1) if model.is_timed else model.family.link.limits))
         parts += zip(
             [label(value) if settings else value] * len(found.estimate),
             outputs(model),

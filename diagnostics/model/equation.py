@@ -91,7 +91,9 @@ def _quantity(model: Model, term: Term, column: int, curves: dict[Factor, list[s
 
 def _result(model: Model, use: str) -> str:
     offset = f" and the offset, {_expression(model, model.formula.offset)}," if model.formula.offset else ""
-    if model.formula.absorbed:
+    if model.design.spells and model.design.spells.has_periods:
+        use += " A term in during() counts only in its period, so add up H × exp(score) over the periods."
+    elif model.formula.absorbed:
         use = f"Add the row's effects of {listing(model.absorbed_names)}, from group_effects. {use}"
     elif model.is_mixed:
         use = f"That is for a typical new group; for a known one, add its effects from group_effects. {use}"

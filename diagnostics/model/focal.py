@@ -1,14 +1,17 @@
 """A predictor's effect on the scale of the coefficients, in a form that holds through any curve or interaction."""
 
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from diagnostics.data.table import is_labels, with_columns
+from diagnostics.data.weights import at
 from diagnostics.design.encoding import Term
 from diagnostics.design.formula import Derived, sources_of
+from diagnostics.design.spells import period_in_words, window_of
 from diagnostics.model.core import Model
 from diagnostics.model.effects import Average, settings_of
 from diagnostics.numerics.arrays import Array
@@ -59,6 +62,12 @@ def sole_term(model: Model, name: str) -> Term | None:
     )
 
 
+def by_period(model: Model, name: str) -> bool:
+    """Whether the predictor has a plain effect in each of some periods, and no other."""
+    terms = [term for term in model.design.terms if name in term.variables]
+    return all(len(term.factors) == 1 and window_of(term.factors[0]) for term in terms)
+
+
 def stated_values(model: Model, name: str) -> list[object]:
     """A predictor's levels; or its quartiles, or the nearest quantiles beyond them that differ."""
     if (levels := settings_of(model, name)) is not None:
@@ -78,16 +87,16 @@ def against(value: object, first: object, word: str = "against") -> str:
     return f"{label(value)} {word} {label(first)}"
 
 
-def _mean_design(model: Model, name: str, value: object) -> Array:
+def _mean_design(model: Model, name: str, value: object, chosen: Array | slice) -> Array:
     terms, encoding = [term for term in model.design.terms if name in term.variables], model.design.encoding
     is_alone = all(term.variables == {name} for term in terms)
-    frame = model.sample.frame.head(1) if is_alone else model.population.frame
+    frame = model.sample.frame.head(1) if is_alone else model.population.frame.iloc[chosen]
     dtype = frame[name].dtype if is_labels(frame[name]) else None
     frame = with_columns(frame, {name: pd.Series(value, index=frame.index, dtype=dtype)})
     values = {factor: encoding.unchecked(factor, frame) for term in terms for factor in term.factors}
     columns, mean = encoding.columns_for(values, {term.factors for term in terms}), np.zeros(len(model.design.names))
     mean[[k for term in terms for k in term.columns]] = np.average(
-        columns, 0, None if is_alone else model.population.weights.mass
+        columns, 0, None if is_alone else at(model.population.weights.mass, chosen)
     )
     return mean
 
@@ -95,7 +104,16 @@ def _mean_design(model: Model, name: str, value: object) -> Array:
 def _for_each_class(
     model: Model, name: str, contrast: str, change: Array, level: str | None, versus: tuple[object, object] | None
 ) -> Iterator[Effect]:
-    """Several classes can have a coefficient each for one design column."""
+    """Several classes can have a coefficient each for one design column, and so can several periods."""
+    if (spells := model.design.spells) and np.isfinite(windows := spells.windows[change != 0]).any():
+        for begin, end in pairwise(np.unique(np.r_[-np.inf, windows.ravel(), np.inf])):
+            part, acts = (
+                f", {period_in_words(begin, end)}",
+                (spells.windows[:, 0] <= begin) & (end <= spells.windows[:, 1]),
+            )
+            if (change * acts).any():
+                yield Effect(name, contrast + part, change * acts, level, part, versus)
+        return
     layout = model.layout
     used = change[layout.columns] != 0
     loadings = layout.loadings[used] != 0
@@ -108,7 +126,9 @@ def _for_each_class(
         yield Effect(name, contrast + part, change[layout.columns] * own, level, part, versus)
 
 
-def effects_of(model: Model, name: str, values: Sequence[object] | None = None) -> Iterator[Effect]:
+def effects_of(
+    model: Model, name: str, values: Sequence[object] | None = None, chosen: Array | slice = slice(None)
+) -> Iterator[Effect]:
     """Its coefficients, if they can be read alone. Otherwise, or with `values`, contrasts averaged over the rows."""
     if values is None and (term := sole_term(model, name)):
         axis = next((axis for axis in model.design.axes if axis.terms == (term,)), None)
@@ -135,10 +155,13 @@ def effects_of(model: Model, name: str, values: Sequence[object] | None = None) 
             yield from _for_each_class(model, name, contrast, np.roll(unit, column), level, versus)
         return
     first, *others = stated_values(model, name) if values is None else values
-    base, has_levels = _mean_design(model, name, first), settings_of(model, name) is not None
+    base, has_levels = _mean_design(model, name, first, chosen), settings_of(model, name) is not None
     averaged = any(len(term.variables) > 1 for term in model.design.terms if name in term.variables)
     for value in others:
-        contrast, change = against(value, first) + ", on average" * averaged, _mean_design(model, name, value) - base
+        contrast, change = (
+            against(value, first) + ", on average" * averaged,
+            _mean_design(model, name, value, chosen) - base,
+        )
         # A centred partner averages to zero, but for rounding.
         change[np.abs(change) < 1e-10 * model.design.x.std(axis=0)] = 0
         change[np.abs(change - 1) < 1e-12] = 1

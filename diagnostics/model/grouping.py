@@ -49,7 +49,13 @@ def refusal(formula: Formula, family: Family, spec: Spec) -> str | None:
 def large_factors(sample: Sample, spec: Spec) -> list[Factor]:
     """Those of hundreds of levels that are only adjusted for."""
     formula = sample.formula
-    if formula.random or not (formula.intercept or formula.absorbed) or sample.table.blocks or sample.table.aliases:
+    if (
+        formula.random
+        or formula.times
+        or not (formula.intercept or formula.absorbed)
+        or sample.table.blocks
+        or sample.table.aliases
+    ):
         return []
     # A target's predictors are all of interest, unless their dummies could not even be fitted.
     is_asked = spec.explains or (spec.formula and not spec.predicts)

@@ -116,7 +116,9 @@ def new_outcome(model: Model, frame: pd.DataFrame) -> Array:
     y = model.outcome.encode(outcome_in(frame, model.design.encoding, model.spec))
     if np.isnan(y).any():
         _refuse_unseen(
-            frame, model.formula.response.variables[0], Labels(np.where(np.isnan(y), -1, 0), model.outcome.labels)
+            frame,
+            model.formula.outcome.variables[0],
+            Labels(np.where(np.isnan(y), -1, 0), model.outcome.labels or model.outcome.statuses),
         )
     return y
 

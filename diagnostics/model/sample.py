@@ -105,7 +105,7 @@ def crossed_column(table: Table, spec: Spec) -> str | None:
 
 def outcome_in(frame: pd.DataFrame, encoding: Encoding, spec: Spec) -> Value:
     """With trials, the share that succeed."""
-    response = encoding.formula.response
+    response = encoding.formula.outcome
     if not spec.trials:
         return encoding.value(response, frame)
     if not response.is_column:

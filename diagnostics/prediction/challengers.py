@@ -249,6 +249,8 @@ def challenge(base: Prediction, chosen: Any = None) -> Challenge:
     rows = base.rows
     if not rows.design.axes or np.isnan(rows.problem.x).any():
         raise DiagnosticsError("Challengers need a model with predictors, on complete rows.")
+    if rows.model.is_timed:
+        raise DiagnosticsError("scikit-learn's learners take no censored times, so a Cox model has no challengers.")
     if rows.model.formula.absorbed:
         raise DiagnosticsError(
             "Challengers cannot absorb effects. Write each factor as C(name), with purpose='predict'."

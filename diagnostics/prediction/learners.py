@@ -119,16 +119,17 @@ def regression(rows: Rows, fenced: bool = False) -> Learner:
         def predict(test: Array) -> Predictions:
             x, kept = rows_of(every.x, test), fit.basis.kept
             eta = every.layout.predictors(x, coefficients, at(every.offset, test))
-            placed = fit.placed(x, every.groups and every.groups.take(test), coefficients)
+            where = every.groups or every.spells
+            placed = fit.placed(x, where and where.take(test), coefficients)
             eta, unknown = eta + placed.shift, fit.unknown_variances(placed.groups)
             mean = (
                 over_a_normal(every.family.mean, eta, unknown, MANY_NODES)
                 if np.any(unknown)
-                else every.family.mean(eta)
+                else every.family.expected(eta)
             )
             # One mistyped predictor can give a count too large to square.
             mean = np.clip(mean, -LARGEST_PREDICTION, LARGEST_PREDICTION)
-            if rows.model.outcome.labels:
+            if rows.model.outcome.labels or every.spells:
                 return Predictions(mean)
             x = placed.x() if len(kept) == x.shape[1] else placed.x()[:, kept]
             variance = fit.scale * squared_norms_of_product(x, fit.column_root) + placed.variance()

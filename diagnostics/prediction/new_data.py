@@ -95,9 +95,9 @@ def _for_one_predictor(model: Model, frame: pd.DataFrame, placed: Placed, eta: A
     error = np.hypot(_errors(model, x), np.sqrt(np.maximum(placed.variance() - unknown, 0)))
     margin = tails.t_quantile((1 + level) / 2, model.estimates.df_of(x)) * error
     columns: dict[str, Any] = {
-        "predicted": family.mean(eta),
-        "conf_low": family.mean(eta - margin),
-        "conf_high": family.mean(eta + margin),
+        "predicted": family.expected(eta),
+        "conf_low": family.expected(eta - margin),
+        "conf_high": family.expected(eta + margin),
     }
     if model.is_mixed and np.isfinite(family.link.limits).any():
         columns["mean_over_groups"] = tails.over_a_normal(family.mean, eta, unknown, tails.MANY_NODES)
@@ -145,6 +145,8 @@ def _extrapolation(model: Model, frame: pd.DataFrame, x: Array) -> Array:
             values = frame[name].to_numpy(dtype=float)
             reasons[values < seen[name].min()] += f"{name} is below the fitted range; "
             reasons[values > seen[name].max()] += f"{name} is above the fitted range; "
+    if model.is_timed:
+        return np.array([reason.removesuffix("; ") for reason in reasons], dtype=object)
     # Every predictor can be within its range while their combination is one that the data never had.
     remote = row_norms_squared(x[:, basis.kept] @ basis.transform) > row_norms_squared(basis.matrix).max() * (1 + 1e-6)
     if model.aliased:

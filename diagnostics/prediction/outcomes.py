@@ -5,13 +5,13 @@ from dataclasses import dataclass, fields
 
 import numpy as np
 
-from diagnostics.data.weights import Weights, at, product
+from diagnostics.data.weights import Weights, at, product, times
 from diagnostics.errors import DiagnosticsError
 from diagnostics.families.outcome import Outcome
 from diagnostics.fitting.resampling import Subset
 from diagnostics.model.core import Model
 from diagnostics.numerics.arrays import Array
-from diagnostics.prediction import curves, metrics
+from diagnostics.prediction import censored, curves, metrics
 from diagnostics.prediction.metrics import Metric, Units
 from diagnostics.prediction.rows import Learner, Predictions, Predictor, Rows
 
@@ -29,10 +29,31 @@ class Outcomes:
     interval: Array | None
     cases: Array | None
     sampling: Array | None
+    spells: Array | None = None
+    """For times to an event, whose `y` says whether it came by the horizon: what `censored.measured` takes."""
 
     @classmethod
     def of(cls, rows: Rows, test: Subset, predicted: Predictions, train: Subset, cut: float = 0.5) -> "Outcomes":
         own, y, weights = test.weights(rows.weights).individuals(rows.y[test.rows])
+        if spells := rows.problem.spells:
+            (had, known), tested = rows.by_the_horizon, spells.take(test.rows)
+            chances = times(known[train.rows], train.weights(rows.weights).mass)
+            guess = np.full(len(y), had[train.rows] @ chances / max(chances.sum(), 1e-300))
+            # Rows are ranked only against those that the same fit predicted.
+            rivals = tested.stratum + len(spells.strata) * test.rows[0]
+            start = np.full(len(y), -1.0) if tested.start is None else tested.start
+            timed = np.column_stack([start, tested.stop, y, rivals, known[test.rows]])
+            return cls(
+                test.rows,
+                had[test.rows],
+                predicted.mean,
+                guess,
+                0 * guess,
+                None,
+                weights.cases,
+                weights.sampling,
+                timed,
+            )
         columns = predicted.mean[own], _guess(rows, test.rows[own], train), np.full(len(own), cut)
         return cls(test.rows[own], y, *columns, at(predicted.interval, own), weights.cases, weights.sampling)
 
@@ -101,6 +122,8 @@ def tested_on(rows: Rows, learner: Learner, train: Subset, test: Subset) -> Outc
 
 def measure(model: Model, outcomes: Outcomes) -> dict[str, Metric]:
     y, predicted, mass = outcomes.y, outcomes.predicted, outcomes.mass
+    if outcomes.spells is not None:
+        return censored.measured(outcomes.spells, y, predicted, mass)
     if model.outcome.has_event:
         return metrics.for_risks(y, predicted, outcomes.called, mass)
     if model.outcome.labels:
@@ -112,11 +135,16 @@ def measure(model: Model, outcomes: Outcomes) -> dict[str, Metric]:
 
 
 def main_metric(outcome: Outcome) -> str:
-    """The proper score by which models are compared."""
-    return "log_loss" if outcome.labels else "rmse"
+    """The loss by which models are compared."""
+    return "discordance" if outcome.statuses else "log_loss" if outcome.labels else "rmse"
 
 
 def main_loss(outcome: Outcome, outcomes: Outcomes) -> Metric:
+    if outcomes.spells is not None:
+        ranked = censored.measured(outcomes.spells * [1, 1, 1, 1, 0], outcomes.y, outcomes.predicted, outcomes.mass)[
+            "concordance"
+        ]
+        return Metric(1 - ranked.estimate, -ranked.influence, "unit")
     if outcome.labels:
         return metrics.log_loss(outcomes.y, outcomes.predicted, outcomes.mass)
     return metrics.squared_errors(outcomes.y, outcomes.predicted, outcomes.mass)["rmse"]

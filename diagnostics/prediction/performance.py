@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from diagnostics.data.weights import times
 from diagnostics.errors import DiagnosticsError
 from diagnostics.fitting.resampling import Subset
 from diagnostics.model.core import Model
@@ -89,7 +90,7 @@ class Prediction(Displayed):
         blind = replace(self.tested, predicted=self.tested.guess, interval=None)
         if not self.regression.outcome.has_event:
             found = {name: metric.estimate for name, metric in measure(self.regression, blind).items()}
-            return found | {"auc": 0.5}
+            return {name: value for name, value in found.items() if not name.startswith("calibration")} | {"auc": 0.5}
         scores = metrics.losses(blind.y, blind.guess, blind.mass) | metrics.decisions(
             blind.y, 1.0 * (blind.guess > 0.5), blind.mass
         )
@@ -117,12 +118,16 @@ class Prediction(Displayed):
             labels, chances = np.array(self.regression.outcome.labels), columns["predicted"]
             columns = {"observed": labels[columns["observed"].astype(int)], "predicted": labels[chances.argmax(axis=1)]}
             columns |= {f"probability: {label}": chances[:, k] for k, label in enumerate(labels)}
+        if self.tested.spells is not None:
+            columns["observed"] = np.where(self.tested.spells[order, -1] > 0, columns["observed"], np.nan)
         columns |= {} if self.tested.cases is None else {"cases": self.tested.cases[order].astype(int)}
         return pd.DataFrame(columns, index=self.rows.frame.index[self.tested.positions[order]])
 
     def _risks(self) -> tuple[Array, Array, Array | None]:
+        if (spells := self.tested.spells) is not None and (known := spells[:, -1] > 0).any():
+            return self.tested.y[known], self.tested.predicted[known], times(spells[:, -1], self.tested.mass)[known]
         if not self.regression.outcome.has_event:
-            raise DiagnosticsError("This needs an outcome with two classes.")
+            raise DiagnosticsError("This needs an outcome with two classes, or a risk by a horizon.")
         if np.ptp(self.tested.y) == 0:
             raise DiagnosticsError("The test rows hold only one class.")
         return self.tested.y, self.tested.predicted, self.tested.mass
@@ -184,7 +189,7 @@ class Prediction(Displayed):
 
     @property
     def has_learning_curve(self) -> bool:
-        return not (self.optimism or self.regression.groupings)
+        return not (self.optimism or self.regression.groupings or self.regression.is_timed)
 
     @cached_property
     @one_blas_thread()
@@ -233,6 +238,8 @@ class Prediction(Displayed):
             }
         if self.regression.outcome.has_event and np.ptp(self.tested.y) > 0:
             content |= {"thresholds": self.thresholds, "calibration": self.calibration}
+        if (spells := self.regression.design.spells) and "brier" in self.metrics.index:
+            content |= {"horizon": spells.horizon, "calibration": self.calibration}
         return plain(content)
 
     def blocks(self) -> list[str | pd.DataFrame]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ from diagnostics.model.core import Model
 from diagnostics.model.new_rows import new_design, new_outcome, new_table
 from diagnostics.model.weighting import weights_in
 from diagnostics.numerics.arrays import Array
+from diagnostics.prediction import censored
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,6 +48,11 @@ class Rows:
     def weights(self) -> Weights:
         return self.problem.weights
 
+    @cached_property
+    def by_the_horizon(self) -> tuple[Array, Array]:
+        assert self.problem.spells is not None
+        return censored.by_the_horizon(self.problem.spells, self.y, self.weights.mass)
+
     def size(self, subset: Subset) -> int:
         """In observations."""
         return subset.weights(self.weights).count(np.ones(len(subset.rows), dtype=bool))
@@ -53,7 +60,9 @@ class Rows:
     def varies(self, subset: Subset) -> bool:
         """Whether there is anything to learn from these rows' outcomes."""
         y = self.y[subset.rows]
-        return len(y) > 0 and bool(np.ptp(y) > 0 or (self.model.outcome.is_share and 0 < y[0] < 1))
+        return len(y) > 0 and bool(
+            np.ptp(y) > 0 or (self.model.is_timed and y[0]) or (self.model.outcome.is_share and 0 < y[0] < 1)
+        )
 
     @classmethod
     def of(cls, model: Model) -> "Rows":
@@ -80,6 +89,7 @@ class Rows:
             y=np.r_[old.y, new_outcome(source, frame)],
             offset=None if offset is None else np.r_[old.offset, offset],
             weights=weights,
+            spells=old.spells and old.spells.followed_by(frame),
             groups=old.groups and old.groups.followed_by(frame),
         )
         return replace(self, frame=pd.concat([self.frame[frame.columns], frame]), problem=both)

@@ -7,13 +7,13 @@ from diagnostics.data.weights import total
 from diagnostics.model.core import Model
 from diagnostics.prediction.outcomes import Outcomes
 from diagnostics.text.formats import interval, metric_format
-from diagnostics.text.wording import count, fixed, listing, number, percent, quoted
+from diagnostics.text.wording import count, fixed, label, listing, number, percent, quoted
 
 REGRESSION = "the regression"
 MENDING_IS_NOT_REPEATED = (
     "The model was mended on all the rows, and validation does not repeat that, so it flatters a little."
 )
-LOSS_NAMES = {"log_loss": "log loss", "rmse": "RMSE"}
+LOSS_NAMES = {"log_loss": "log loss", "rmse": "RMSE", "discordance": "concordance"}
 # Classes are called imbalanced when the rarer has less than this share of the rows.
 IMBALANCED_BELOW = 0.25
 # Overfitting is the share of the gain on the training rows that is lost on new ones.
@@ -28,9 +28,19 @@ def _with_interval(row: pd.Series) -> str:
 
 def performance(model: Model, metrics: pd.DataFrame, tested: Outcomes, threshold: str) -> str:
     y, called, mass = tested.y, tested.called, tested.mass
+    if spells := model.design.spells:
+        text = f"On new rows the concordance is {_with_interval(metrics.loc['concordance'])}, where 0.5 is chance."
+        if "brier" not in metrics.index:
+            return f"{text} With late entry, the risks by a horizon cannot be scored."
+        brier = metrics.loc["brier"]
+        return (
+            f"{text} For the risk by {label(spells.horizon)}, allowing for censoring, the Brier score is "
+            f"{fixed(brier['estimate'], 3)}, against {fixed(brier['baseline'], 3)} for the overall risk; the "
+            f"calibration slope is {_with_interval(metrics.loc['calibration_slope'])}, where 1 is right."
+        )
     if len(model.outcome.labels) > 2:
         accuracy, counts = metrics.loc["accuracy"], np.bincount(y.astype(int), mass)
-        never = [quoted(label) for k, label in enumerate(model.outcome.labels) if k not in called]
+        never = [quoted(each) for k, each in enumerate(model.outcome.labels) if k not in called]
         return (
             f"On new rows the model picks the right class for {percent(accuracy['estimate'])}, against "
             f"{percent(accuracy['baseline'])} for always answering "
@@ -72,11 +82,9 @@ def is_imbalanced(prevalence: float) -> bool:
 
 
 def overfitting(model: Model, metrics: pd.DataFrame) -> str:
-    classes = "log_loss" in metrics.index
-    loss, (shown, name) = (
-        metrics.loc["log_loss" if classes else "mse"],
-        ("log_loss", "log loss") if classes else ("rmse", "RMSE"),
-    )
+    shown = next(each for each in ("concordance", "log_loss", "rmse") if each in metrics.index)
+    name = LOSS_NAMES.get(shown, shown)
+    loss = 1 - metrics.loc[shown] if shown == "concordance" else metrics.loc[shown.replace("rmse", "mse")]
     figures = (
         f"{name} {number(metrics.at[shown, 'training'])} on training rows, "
         f"{number(metrics.at[shown, 'estimate'])} on new ones"
@@ -108,6 +116,9 @@ def in_brief(model: Model, metrics: pd.DataFrame) -> str:
     if len(model.outcome.labels) > 2:
         right, guessed = (percent(metrics.at["accuracy", column]) for column in ("estimate", "baseline"))
         return f"picks the right {outcome} for {right} of new rows, against {guessed} for the commonest answer"
+    if model.is_timed:
+        right = percent(metrics.at["concordance", "estimate"])
+        return f"tells which of two new cases has the event first {right} of the time, where 50% is chance"
     if model.outcome.has_event:
         auc = percent(metrics.at["auc", "estimate"])
         return f"ranks a new case with the event above one without it {auc} of the time, where 50% is chance"

@@ -33,7 +33,7 @@ class Splits:
 
 
 def _strata(rows: Rows) -> Array | None:
-    has_classes = rows.model.outcome.labels and not rows.model.outcome.is_share
+    has_classes = (rows.model.outcome.labels and not rows.model.outcome.is_share) or rows.model.is_timed
     return rows.y if has_classes and np.bincount(rows.y.astype(int)).max() > 1 else None
 
 

@@ -135,12 +135,14 @@ def _e_values(model: Model, effect: Effect, place: int) -> dict[str, Any]:
         effect = list(effects_of(model, effect.predictor, stated_values(model, effect.predictor)))[place]
     estimate, _, _, low, high = effect.numbers(model)
     is_odds = model.family.link.limits == (0, 1)
-    is_rare = (
-        model.outcome.has_event
-        and abs(np.average(model.outcome.y, weights=model.weights.mass) - 0.5) > 0.5 - COMMON_RISK
-    )
+    is_rare = (model.outcome.has_event or model.is_timed) and abs(
+        np.average(model.outcome.y, weights=model.weights.mass) - 0.5
+    ) > 0.5 - COMMON_RISK
     nearest = np.nan if np.isnan(low + high) else 0.0 if low <= 0 <= high else min(abs(low), abs(high))
     ratios = np.exp(np.minimum(np.abs([estimate, nearest]) / (2 if is_odds and not is_rare else 1), 300))
+    if model.is_timed and not is_rare:
+        # For a common event, VanderWeele's (2017) risk ratio from a hazard ratio.
+        ratios = np.expm1(np.log(0.5) * np.sqrt(ratios)) / np.expm1(np.log(0.5) / np.sqrt(ratios))
     values = ratios + np.sqrt(ratios * (ratios - 1))
     return {
         "e_value": values[0],

@@ -35,7 +35,7 @@ OF_THE_ERRORS = ("heteroskedasticity", "variance_function", "standard_errors")
 
 
 class Stage(IntEnum):
-    DESIGN, FAMILY, SHAPE, MISSING, ERRORS = range(5)
+    DESIGN, FAMILY, SHAPE, TIME, MISSING, ERRORS = range(6)
 
 
 def _only_takes_logarithms(old: Formula, new: Formula) -> bool:
@@ -51,7 +51,11 @@ def stage_of(model: Model, check: str, proposal: Proposal) -> Stage | None:
     if changes.keys() & {"drop_rows", "drop_positions", "repeated_rows", "weight_cap"}:
         return None
     formula = parse(changes["formula"]) if "formula" in changes else model.formula
-    if not {*sources_of(model.formula.predictors)} <= {*sources_of(formula.predictors), model.spec.order}:
+    if not {*sources_of(model.formula.predictors)} <= {
+        *sources_of(formula.predictors),
+        *formula.strata_variables,
+        model.spec.order,
+    }:
         return None
     estimator = ESTIMATORS[changes.get("estimator", model.spec.estimator)]
     # A model of the autocorrelation needs predictors that no past error has moved, which only the user can vouch for.
@@ -73,6 +77,8 @@ def stage_of(model: Model, check: str, proposal: Proposal) -> Stage | None:
         return Stage.DESIGN
     if formula.response != model.formula.response:
         return Stage.FAMILY if "family" in changes or formula.response == model.formula.response.inside("log") else None
+    if check == "proportional_hazards":
+        return Stage.TIME
     if "missing" in changes:
         return Stage.MISSING
     if "family" in changes and check == "variance_function" and not model.spec.predicts:
@@ -172,6 +178,8 @@ class _Mending:
         changes = {name for name, value in proposal.changes.items() if value is not None}
         if stage is Stage.SHAPE or check == "random_effects":
             return {proposal.label}
+        if stage is Stage.TIME:
+            return {check}
         if stage is Stage.DESIGN:
             return {check, *changes} - {"formula"}
         if stage is Stage.FAMILY:
@@ -295,7 +303,9 @@ def _widening(before: Model, after: Model) -> float:
 def mend(examination: Examination) -> Examination:
     work = _Mending(examination, examination)
     # With its curves in place, a model can show a design that was hidden before.
-    for stage in track((Stage.DESIGN, Stage.FAMILY, Stage.SHAPE, Stage.DESIGN, Stage.MISSING, Stage.ERRORS), "Mending"):
+    for stage in track(
+        (Stage.DESIGN, Stage.FAMILY, Stage.SHAPE, Stage.TIME, Stage.DESIGN, Stage.MISSING, Stage.ERRORS), "Mending"
+    ):
         work.through(stage)
     work.precaution()
     if not work.repairs:

@@ -71,7 +71,14 @@ class Examination:
         model = self.model
         units = model.family.units_per_parameter(model.outcome.y, model.weights)[0]
         step = int(min(model.rows / SCREENING_ROWS, units / max(SCREENING_EVENTS, SCREENING_UNITS * model.rank)))
-        if step < 3 or model.groupings or self.among is not None or model.learner or model.spec.select:
+        if (
+            step < 3
+            or model.groupings
+            or model.is_timed
+            or self.among is not None
+            or model.learner
+            or model.spec.select
+        ):
             return None
         among = np.zeros(len(model.sample.used), dtype=bool)
         among[model.sample.positions[model.ml_fit.canonical_order[::step]]] = True
@@ -265,7 +272,11 @@ def _changes_the_question(model: Model, spec: Spec) -> bool:
         return True
     # Differences of both sides leave each slope its units.
     same_scale = new.response.code in (old.response.code, old.response.inside("diff").code)
-    return not same_scale or not {*sources_of(old.predictors)} <= {*sources_of(new.predictors), model.spec.order}
+    return not same_scale or not {*sources_of(old.predictors)} <= {
+        *sources_of(new.predictors),
+        *new.strata_variables,
+        model.spec.order,
+    }
 
 
 def _gives_up_errors(original: Model, remedied: Model) -> bool:

@@ -19,6 +19,7 @@ _FORMS = {
     **dict.fromkeys(AS_LABELS, "treat {} as categories"),
     **dict.fromkeys(("log", "log1p"), "take the logarithm of {}"),
     "sqrt": "take the square root of {}",
+    "during": "give {} a hazard ratio for each period of the follow-up",
 }
 _FAMILIES = {
     "negative_binomial": "counts that vary widely",
@@ -77,7 +78,11 @@ def _of_the_terms(before: Model, after: Model) -> Iterator[str]:
     for first in dict.fromkeys(names[0] for names in pairs):
         partners = dict.fromkeys(name for names in pairs if names[0] == first for name in names[1:])
         yield f"let the effect of {first} depend on {listing(partners) or 'its own size'}"
-    if dropped := [before.named.column(name) for name in dict.fromkeys(had) if name not in has]:
+    if layers := _columns(after, *(each for each in new.strata if each not in old.strata)):
+        yield f"compare only rows with the same {listing(layers)} (strata)"
+    if dropped := [
+        before.named.column(name) for name in dict.fromkeys(had) if name not in (*has, *new.strata_variables)
+    ]:
         yield f"leave out {listing(dropped)}"
 
 

@@ -12,9 +12,9 @@ from diagnostics.checks import CHECKS, require_known
 from diagnostics.checks.check import Subject
 from diagnostics.checks.grading import WORST_FIRST, Status
 from diagnostics.errors import DiagnosticsError
-from diagnostics.model import effects, group_tables, tables
+from diagnostics.model import effects, group_tables, survival, tables
 from diagnostics.model.building import build_model
-from diagnostics.model.contrasts import contrast
+from diagnostics.model.contrasts import contrast, survival_curves
 from diagnostics.model.core import Model
 from diagnostics.model.counterpart import statsmodels_results
 from diagnostics.prediction.challengers import Challenge, challenge
@@ -83,8 +83,9 @@ class Analysis(Generic[F]):
 
     @property
     def event(self) -> str | None:
-        """For an outcome of two classes, the one whose risk is modelled."""
-        return self.regression.outcome.event
+        """For an outcome of two classes or a time to an event, the one whose risk is modelled."""
+        outcome = self.regression.outcome
+        return outcome.statuses[-1] if outcome.statuses else outcome.event
 
     @property
     def formula(self) -> str:
@@ -143,6 +144,22 @@ class Analysis(Generic[F]):
     def dfbetas(self) -> pd.DataFrame:
         """How far each row moves each coefficient, in standard errors."""
         return tables.dfbetas(self.regression)
+
+    @property
+    def schoenfeld_residuals(self) -> pd.DataFrame:
+        """For a Cox model: each event's predictors less the mean of those at risk, by row and time."""
+        return survival.schoenfeld_residuals(self.regression)
+
+    @property
+    def baseline_hazard(self) -> pd.DataFrame:
+        """For a Cox model: the cumulative hazard at each event time, for a row whose design is all zeros."""
+        effects.require_finite(self.regression)
+        return survival.baseline_hazard(self.regression)
+
+    @one_blas_thread()
+    def survival(self, predictor: str, *values: Any) -> pd.DataFrame:
+        """For a Cox model: survival over time, averaged over the rows, with one predictor at each value."""
+        return survival_curves(self.regression, predictor, values)
 
     @cached_property
     def model(self) -> Any:
@@ -217,6 +234,8 @@ class Analysis(Generic[F]):
         """The expected outcome at each value against the first, averaged over the rows or within each group of `by`.
 
         Without values, the levels or the quartiles are compared. `scale` is 'difference', 'ratio' or 'odds_ratio'.
+        For a Cox model 'ratio' is the hazard ratio; 'difference' and 'risk_ratio' are of the risks by the `horizon`;
+        'restricted_mean' is the difference in the mean time without the event until then.
         """
         given = list(values[0]) if len(values) == 1 and np.ndim(values[0]) else values
         return contrast(self.regression, predictor, given, by, scale)

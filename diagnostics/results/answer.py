@@ -51,6 +51,8 @@ def focus_table(mended: Model) -> pd.DataFrame:
                 for fit, own in every.items()
                 if len(own) == len(every[ADJUSTED])
             ]
+        if len(every.get(MENDED, every[ADJUSTED])) != len(every[ADJUSTED]) and mended.is_timed:
+            rows += [(name, e.contrast, MENDED, *e.numbers(mended)) for e in every[MENDED] if e.predictor == name]
     return pd.DataFrame(rows, columns=["predictor", "contrast", "fit", *COLUMNS]).set_index("predictor")
 
 
@@ -184,6 +186,9 @@ def steps_shown(model: Model) -> pd.DataFrame:
         name = max((each for each in as_first_fitted(model).questions if effect.startswith(f"{each}, ")), key=len)
         step, contrast = in_suitable_units(as_first_fitted(model), name, effect.removeprefix(f"{name}, "))
         table[f"{capitalised(measure(model))} for {model.named(name)}, {contrast}"] = [
-            shown(model, row.estimate, row.conf_low, row.conf_high, step=step) for row in steps.itertuples()
+            "By period"
+            if model.is_timed and np.isnan(row.estimate)
+            else shown(model, row.estimate, row.conf_low, row.conf_high, step=step)
+            for row in steps.itertuples()
         ]
     return table.rename_axis(columns="column")

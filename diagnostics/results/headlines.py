@@ -12,6 +12,8 @@ from diagnostics.results.answer import focus_sentences
 from diagnostics.text.wording import capitalised, count, listing, percent, quoted
 
 AFTER_MENDING = "The model's form was chosen on these data, so the p-values of the terms that were added are too small."
+CENSORING = "Censoring is assumed to be uninformative: those who leave are like those who stay, given the predictors."
+COMPETING = "If another status is a competing event, hazard ratios are cause-specific, and risks are overstated."
 
 
 def the_answer(result: Analysis) -> list[str]:
@@ -50,6 +52,11 @@ def what_was_modelled(model: Model) -> str:
             else f"; the event is {quoted(outcome.event)} ("
         )
         text += f"{events:,.0f}, or {share}{', of the complete rows' * (used > model.rows)})"
+    text += (
+        f" with {count(total(outcome.y, heads), 'event')}{' in the complete ones' * (used > model.rows)}"
+        * model.is_timed
+    )
+    text += f", in strata of {listing(map(model.named, model.absorbed_names))}" * bool(model.formula.strata)
     text += f"; {coding}" if (coding := model.family.coding_of(outcome)) else ""
     text += f", with sampling weights from {model.spec.sampling_weights}" if model.spec.sampling_weights else ""
     text += f" capped at {model.spec.weight_cap:g} times their mean" if model.spec.weight_cap else ""
@@ -65,7 +72,11 @@ def caveat(model: Model) -> str | None:
     """What the reader must know before trusting a p-value."""
     if model.spec.select or model.spec.selected:
         return AFTER_SELECTION
-    return AFTER_MENDING if model.spec.mended else model.caveat
+    own = AFTER_MENDING if model.spec.mended else model.caveat
+    if not model.is_timed:
+        return own
+    competing = f" {COMPETING}" * (len(model.outcome.statuses) > 2)
+    return f"{own or ''} {CENSORING}{competing}".strip()
 
 
 def what_was_left_out(model: Model) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 from diagnostics.checks.consequences import SIGNIFICANT
 from diagnostics.checks.grading import ALARM_P
 from diagnostics.design.formula import Factor
+from diagnostics.design.spells import window_of
 from diagnostics.model.contrasts import contrast
 from diagnostics.model.core import Model
 from diagnostics.model.effects import settings_of, variables
@@ -80,6 +81,7 @@ def sentence(model: Model, effect: Effect, turns: bool = False) -> str:
         ends = ends if is_clear else ends.lstrip("−").replace(" to ", " lower to ") + " higher"
     return (
         f"{capitalised(subject)} {'are' if subject.startswith('the odds') else 'is'} {size} {rows}"
+        + effect.part.replace(", ", ", at times ", 1) * model.is_timed
         + f", along a curve{' that rises and falls' * turns}" * _is_curved(model, effect.predictor)
         + (f" (95% interval {ends})" if ends else "")
         + (", but the data are also consistent with no difference." if p >= SIGNIFICANT else ".")
@@ -89,23 +91,36 @@ def sentence(model: Model, effect: Effect, turns: bool = False) -> str:
 def _as_risks(model: Model, effect: Effect) -> str:
     """Odds are hard to picture."""
     name = effect.predictor
-    if not (effect.versus and model.outcome.has_event and name in variables(model)) or model.diverged:
+    if (
+        not (effect.versus and (model.outcome.has_event or model.is_timed) and name in variables(model))
+        or model.diverged
+    ):
         return ""
     known = {label(each): each for each in stated_values(model, name)}
     if not {*map(label, effect.versus)} <= known.keys():
         return ""
     row = contrast(model, name, [known[label(each)] for each in effect.versus[::-1]], None, "difference").iloc[0]
-    return f" As risks, that is {percent(row['at_value'], 1)} against {percent(row['at_reference'], 1)}."
+    by = f" by {label(spells.horizon)}" if (spells := model.design.spells) else ""
+    return f" As risks{by}, that is {percent(row['at_value'], 1)} against {percent(row['at_reference'], 1)}."
 
 
 def _is_curved(model: Model, name: str) -> bool:
     terms = [term for term in model.design.terms if term.variables == {name}]
-    return name in variables(model) and settings_of(model, name) is None and sum(len(t.columns) for t in terms) > 1
+    return (
+        name in variables(model)
+        and settings_of(model, name) is None
+        and sum(len(t.columns) for t in terms if not window_of(t.factors[0])) > 1
+    )
 
 
 def _across_a_turn(model: Model, name: str) -> Effect | None:
     """From a curve's lowest point to its highest, if it turns. Its quartiles might then be alike, and tell nothing."""
-    if not _is_curved(model, name) or model.diverged or len(model.outcome.labels) > 2:
+    if (
+        not _is_curved(model, name)
+        or (model.design.spells and model.design.spells.has_periods)
+        or model.diverged
+        or len(model.outcome.labels) > 2
+    ):
         return None
     grid = np.unique(np.quantile(model.sample.frame[name].to_numpy(float), GRID, method="nearest")).tolist()
     heights = np.array(

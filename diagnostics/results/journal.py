@@ -13,7 +13,15 @@ from diagnostics.design.undeclared import MANY_GROUPS
 from diagnostics.errors import DiagnosticsError
 from diagnostics.model.core import Model
 from diagnostics.model.effects import settings_of
-from diagnostics.model.focal import Effect, comparable_effects, counterpart, effects_of, in_suitable_units, sole_term
+from diagnostics.model.focal import (
+    Effect,
+    by_period,
+    comparable_effects,
+    counterpart,
+    effects_of,
+    in_suitable_units,
+    sole_term,
+)
 from diagnostics.model.group_tables import groups_in_words
 from diagnostics.model.tables import curve_columns
 from diagnostics.numerics.arrays import Array
@@ -39,7 +47,9 @@ def _counts(model: Model, chosen: Array | float = 1.0) -> dict[str, str]:
     """`chosen` is a mask of the population's rows."""
     rows = model.population
     heads = times(np.ones(len(rows.y)) * chosen, rows.weights.heads) / rows.copies
-    has_events = model.outcome.has_event or model.outcome.is_zero_or_one or model.family.measure(rows.y) == "counts"
+    has_events = (
+        model.outcome.has_event or model.outcome.is_zero_or_one or model.family.measure(rows.y) in ("counts", "times")
+    )
     return {"N": f"{heads.sum():,.0f}"} | ({"Events": f"{heads @ rows.y:,.0f}"} if has_events else {})
 
 
@@ -134,9 +144,11 @@ def model_cells(model: Model, everything: bool = False, beside_fitted: bool = Fa
     order = [each for each in ("Predictor", "Level", "N", "Events", *columns, "p") if any(each in row for row in rows)]
     frame = pd.DataFrame(rows, columns=order).fillna("").set_index("Predictor")
     notes = [f"{capitalised(measure(model))} (95% CI)."] * (columns.main == "Mended") + [_method(model)]
-    if others := [model.named(name) for name in predictors if name not in names]:
+    if others := [
+        model.named(name) for name in (*predictors, *(each.name for each in model.formula.strata)) if name not in names
+    ]:
         notes.append(f"Adjusted for {listing(others, 40)}.")
-    if shaped := [model.named(name) for name in names if not sole_term(model, name)]:
+    if shaped := [model.named(name) for name in names if not sole_term(model, name) and not by_period(model, name)]:
         notes.append(
             f"Because of a curve or an interaction, the effects of {listing(shaped, 40)} are averages over the data; a "
             "number is compared between its quartiles."

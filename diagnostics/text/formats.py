@@ -34,6 +34,7 @@ HEADINGS = {
     "r2_cox_snell": "Cox-Snell R²",
     "r2_nagelkerke": "Nagelkerke's R²",
     "r2_tjur": "Tjur's R²",
+    "r2_events": "Explained randomness",
     "r2_within": "R² within the absorbed effects",
     "r2_marginal": "Marginal R²",
     "r2_conditional": "Conditional R²",

@@ -157,3 +157,9 @@ def test_degrees_of_freedom_from_partial_leverages():
     df = max((left**2).sum() ** 2 / (left**4).sum() - 1, 1)
     row = careful.coefficients.loc["a"]
     close(row["conf_high"] - row["estimate"], stats.t.ppf(0.975, df) * plain.coefficients.at["a", "std_error"])
+
+
+def test_the_wild_bootstrap_of_more_clusters_than_a_machine_integer_has_bits():
+    frame = sound(260).assign(pair=np.arange(260) // 4)
+    result = diagnostics.diagnose(frame, "y ~ a", cluster="pair", covariance="wild", checks=[])
+    assert "9,999 resamples" in result.regression.estimates.method

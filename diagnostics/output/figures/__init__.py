@@ -8,7 +8,17 @@ from functools import partial
 from matplotlib.axes import Axes
 
 from diagnostics.checks.case import Case
-from diagnostics.output.figures import design, discrete, groups, linearity, residuals, style, suitability, variance
+from diagnostics.output.figures import (
+    design,
+    discrete,
+    groups,
+    linearity,
+    residuals,
+    style,
+    suitability,
+    survival,
+    variance,
+)
 from diagnostics.output.figures.sheet import Draw, Sheet
 from diagnostics.results.finding import CheckResult
 
@@ -51,6 +61,10 @@ def _first_of_groups(finding: CheckResult) -> Draw:
     return groups.panels(finding)[0][0]
 
 
+def _first_ratio(finding: CheckResult) -> Draw:
+    return survival.ratio_panels(finding)[0]
+
+
 def _leverage(finding: CheckResult) -> Draw:
     return partial(residuals.leverage_plot, finding.case)
 
@@ -83,6 +97,7 @@ FIGURES = {
     "proportional_odds": CheckFigures(
         discrete.first_slope_panel, "Slopes should be level", discrete.slope_sheets, discrete.first_slope_panel
     ),
+    "proportional_hazards": CheckFigures(_first_ratio, "Points should be level", survival.ratio_sheets, _first_ratio),
     "random_effects": CheckFigures(_first_of_groups, "Should follow the dashed line", groups.sheets, _first_of_groups),
     "influence": CheckFigures(
         _leverage,

@@ -39,13 +39,15 @@ def effect_plot(model: Model, name: str, ax: Axes) -> None:
             style.with_bars(ax, places, part["estimate"], part["conf_low"], part["conf_high"], colour, marker)
             ax.lines[-1].set_label(" " + style.text(label, 10, others=model.outcome.labels))
             style.name_levels(ax, list(part.index))
-    if model.outcome.labels:
+    if model.outcome.labels or model.is_timed:
         style.percent_axis(ax, "y")
         ax.set_ylim(bottom=0)
-    style.label_axes(ax, model.named(name), "Probability" if model.outcome.labels else model.named(model.outcome.name))
+    up = f"Risk by {spells.horizon:g}" if (spells := model.design.spells) else model.named(model.outcome.name)
+    style.label_axes(ax, model.named(name), "Probability" if model.outcome.labels else up)
 
 
-def effect_plots(model: Model, most: int) -> Sheet | None:
+def clearest(model: Model) -> list[str]:
+    """The focus, or else all predictors, by the strength of their effects."""
     strength = {
         name: max(
             (
@@ -58,7 +60,12 @@ def effect_plots(model: Model, most: int) -> Sheet | None:
         for name in effects.variables(model)
         if name in model.focus or not model.focus
     }
-    names = sorted(strength, key=lambda name: -strength[name])[: 3 if len(strength) == 4 else most]
+    return sorted(strength, key=lambda name: -strength[name])
+
+
+def effect_plots(model: Model, most: int) -> Sheet | None:
+    strength = clearest(model)
+    names = strength[: 3 if len(strength) == 4 else most]
     height = 1.9 if len(model.outcome.labels) > 2 else 1.6
     which = f", for the {len(names)} with the clearest effects" if len(names) < len(strength) else ""
     caption = (

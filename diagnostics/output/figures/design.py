@@ -41,7 +41,8 @@ def separation_plot(finding: CheckResult, ax: Axes) -> None:
             style.name_levels(ax, axis.groups.levels)
     else:
         # A diverged fit still points along a separating direction; only its scale is arbitrary.
-        eta = model.ml_fit.eta.reshape(model.rows, -1).mean(axis=1)[rows]
+        eta = model.ml_fit.score_along if model.is_timed else model.ml_fit.eta
+        eta = eta.reshape(model.rows, -1).mean(axis=1)[rows]
         x, name = (
             (np.sign(eta) * np.sqrt(np.abs(eta) / (np.abs(eta).max() or 1)), "Separating score")
             if separation
@@ -55,7 +56,10 @@ def separation_plot(finding: CheckResult, ax: Axes) -> None:
     for chosen, (colour, marker, _) in zip((~certain, certain), style.SERIES, strict=False):
         style.cloud(ax, x[chosen], (y + jitter[0])[chosen], model.sample.frame.index[rows][chosen], colour, marker)
     style.name_rows(
-        ax, model.outcome.labels or (("zero", "between", "one") if ends[1] == 1 else ("zero", "above zero"))
+        ax,
+        model.outcome.labels
+        or (("censored", "event") * model.is_timed)
+        or (("zero", "between", "one") if ends[1] == 1 else ("zero", "above zero")),
     )
     style.label_axes(ax, name, model.named(model.outcome.name))
 

@@ -15,6 +15,7 @@ from diagnostics.output.figures.style import BLUE, GREY, ORANGE
 from diagnostics.prediction import curves
 from diagnostics.prediction.performance import Prediction
 from diagnostics.text.formats import heading
+from diagnostics.text.wording import label as as_label
 
 
 def roc(prediction: Prediction, ax: Axes) -> None:
@@ -108,7 +109,10 @@ def calibration_by_class(prediction: Prediction, ax: Axes) -> None:
     style.label_axes(ax, "Predicted probability", "Observed frequency", "Calibration")
 
 
-def performance(prediction: Prediction) -> Sheet:
+def performance(prediction: Prediction) -> Sheet | None:
+    if spells := prediction.regression.design.spells:
+        caption = f"The risk by {as_label(spells.horizon)}, allowing for censoring. Points should lie on the line."
+        return Sheet([partial(calibration, prediction)], caption) if "brier" in prediction.metrics.index else None
     learning = [learning_curve] * prediction.has_learning_curve
     more = " More rows would help only while the learning curves are still apart." if len(learning) else ""
     if prediction.regression.outcome.has_event and np.ptp(prediction.tested.y) > 0:

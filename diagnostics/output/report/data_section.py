@@ -12,6 +12,7 @@ from diagnostics.numerics.arrays import Array
 from diagnostics.numerics.ordered import median, variance
 from diagnostics.output.figures import data as figures
 from diagnostics.output.figures.style import quantile_bins
+from diagnostics.output.figures.survival import kaplan_meier_sheet
 from diagnostics.output.report.document import Document
 from diagnostics.output.report.numbering import how_rows_are_named
 from diagnostics.results import headlines
@@ -65,11 +66,15 @@ def summary_table(model: Model) -> pd.DataFrame:
 
     exposure, is_outcome_a_column = _exposure(model), not (model.outcome.is_share or model.spec.trials)
     names = model.formula.variables if not labels or (exposure and is_outcome_a_column) else model.formula.predictors
+    names = tuple(
+        name for name in names if name not in model.formula.grouping_columns or name in model.formula.predictors
+    )
     names = tuple(name for name in names if name != exposure or settings_of(model, name) is None)
     as_labels = {
         *model.spec.categorical,
         *model.formula.used_as("labels"),
         *model.formula.response.variables * bool(labels),
+        *model.formula.outcome.variables * model.is_timed,
     }
     rows = []
     for name in (column for variable in names for column in model.sample.table.columns_behind(variable)):
@@ -122,7 +127,9 @@ def data_section(document: Document, result: Analysis) -> None:
         text += f" Values are missing in {listing((f'{name} ({mask.sum():,})' for name, mask in gaps), limit=24)}."
     if sample.too_early:
         text += f" {count(sample.too_early, 'row')} left out for want of an earlier period."
-    if on_request := sample.set_aside.sum() - sample.too_early:
+    if absorbed := sample.singletons + sample.separated:
+        text += f" {count(absorbed, 'row')} left out because an absorbed effect fits them exactly."
+    if on_request := sample.set_aside.sum() - sample.too_early - absorbed:
         text += f" {count(on_request, 'row')} left out on request, or for a weight of 0."
     about = how_rows_are_named(model), headlines.what_was_left_out(model), headlines.what_was_inferred(model)
     document.box("lead", markup.joined(text, *about))
@@ -134,6 +141,9 @@ def data_section(document: Document, result: Analysis) -> None:
         table, f"The {what}{by_class}: mean (standard deviation), or count (share).{weighted}", if_long="Each variable"
     )
     document.content["data"]["summary"] = table.rename_axis(columns=None)
+
+    if model.is_timed:
+        document.figure(kaplan_meier_sheet(model, _exposure(model), _columns(model, sample.frame, model.outcome.y)))
 
     def pictures() -> None:
         for sheet in (

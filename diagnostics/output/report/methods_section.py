@@ -72,6 +72,9 @@ def methods_paragraph(document: Document, result: Analysis) -> str:
     ]
     if model.imputed_rows is not None:
         sentences.append(completing.described(model))
+    if model.is_timed:
+        strata = f" Baseline hazards were stratified by {listing(map(model.named, model.absorbed_names))}."
+        sentences.append(f"Censoring was assumed to be uninformative.{strata * bool(model.formula.strata)}")
     if assessed := [
         check.methods
         for name, check in CHECKS.items()
@@ -139,7 +142,9 @@ def results_paragraph(result: Analysis, prediction: Prediction | str) -> str:
     size = size if heads is None else f"{heads.sum():,.0f}"
     rows = model.population
     events = (
-        f", of which {total(rows.y, rows.weights.heads) / rows.copies:,.0f} had the event" * model.outcome.has_event
+        f", of which {total(rows.y, rows.weights.heads) / rows.copies:,.0f} had the event"
+        * model.family.is_of_events
+        * (len(model.outcome.labels) < 3)
     )
     sentences = [f"The analysis included {size} observations{events}."]
     if model.focus:
@@ -147,7 +152,7 @@ def results_paragraph(result: Analysis, prediction: Prediction | str) -> str:
     elif not model.spec.predicts:
         sentences += [each.replace("95% interval", "95% CI") for each in findings(result, MOST_RESULTS)]
     if isinstance(prediction, Prediction):
-        name = "auc" if "auc" in prediction.metrics.index else "rmse"
+        name = next(each for each in ("concordance", "auc", "rmse") if each in prediction.metrics.index)
         which = " of the initial model" * (bool(model.repairs) and not prediction.regression.repairs)
         sentences.append(f"In validation, the {heading(name)}{which} was {with_interval(prediction.metrics, name)}.")
     if left := [CHECKS[finding.id].fault for finding in final.alarms]:

@@ -4,18 +4,21 @@ from functools import partial
 
 import numpy as np
 
+from diagnostics.checks.proportional_hazards import restricted_mean
 from diagnostics.model.core import Model
 from diagnostics.model.equation import DIGITS, equation
+from diagnostics.model.survival import baseline_hazard
 from diagnostics.model.tables import curve_columns
 from diagnostics.output.figures import overview
 from diagnostics.output.figures.choice import effect_plots
 from diagnostics.output.figures.steps import steps_sheet
+from diagnostics.output.figures.survival import adjusted_curves
 from diagnostics.output.report.document import Document
 from diagnostics.remedies.sensitivity import AS_FITTED
 from diagnostics.results import answer, headlines, journal, snippets
 from diagnostics.results.analysis import Analysis
 from diagnostics.text import formats, markup
-from diagnostics.text.wording import count, fixed, listing, number
+from diagnostics.text.wording import count, fixed, label, listing, number
 
 
 def has_estimates(model: Model) -> bool:
@@ -33,7 +36,9 @@ def _effects(document: Document, result: Analysis) -> None:
         caption = f"The random effects, on the {model.family.link.name} scale." * bool(model.family.ratio_name)
         document.table(result.variance_components, caption or "The random effects.")
     return document.figure(
-        None if model.diverged or result.status == "fail" else effect_plots(model, 6 if model.repairs else 3)
+        None
+        if model.diverged or result.status == "fail"
+        else (adjusted_curves if model.is_timed else effect_plots)(model, 6 if model.repairs else 3)
     )
 
 
@@ -51,6 +56,8 @@ def mended_section(document: Document, result: Analysis) -> None:
         document.table(answer.steps_shown(model), "The steps of mending.")
         document.figure(steps_sheet(model))
     _effects(document, final)
+    if model.focus and model.is_timed and not model.diverged:
+        document.add(restricted_mean(model, model.focus[0]))
     if model.focus:
         document.content["fragility"] = final.fragility
         if sentences := list(answer.fragility_sentences(model, final.fragility)):
@@ -66,7 +73,7 @@ def mended_section(document: Document, result: Analysis) -> None:
 def _measure(name: str, value: float) -> str:
     if name in ("log_likelihood", "aic", "bic"):
         return fixed(value, 1)
-    return fixed(value, 3) if name.startswith(("r2", "icc")) else number(value)
+    return fixed(value, 3) if name.startswith(("r2", "icc", "concordance")) else number(value)
 
 
 def _fit_statistics(document: Document, result: Analysis) -> None:
@@ -104,6 +111,7 @@ def _coefficients(document: Document, result: Analysis) -> None:
     plain_slopes = in_own_units and all(len(t.factors) == 1 and t.factors[0].is_column for t in model.design.terms)
     if not plain_slopes and not model.diverged and len(average := result.marginal_effects):
         scale = "probability" if model.outcome.labels else f"expected {model.named(model.outcome.name)}"
+        scale = f"risk by {label(spells.horizon)}" if (spells := model.design.spells) else scale
         document.table(
             average[average.index.isin(model.focus or average.index)].dropna(axis=1, how="all"),
             f"Average marginal effects: the difference in the {scale}, averaged over the rows.",
@@ -118,6 +126,17 @@ def written_out(document: Document, model: Model) -> None:
     )
     document.box("lead", result + indicators)
     document.table(weights.map(partial(number, digits=DIGITS)), "The weights of the equation.", if_long="The equation")
+    if spells := model.design.spells:
+        hazards = baseline_hazard(model).loc[lambda table: table.index <= spells.horizon]
+        last = (
+            hazards.groupby(list(model.formula.strata_variables), observed=True).tail(1)
+            if model.formula.strata
+            else hazards.tail(1)
+        )
+        document.table(
+            last.assign(cumulative_hazard=last["cumulative_hazard"].map(partial(number, digits=DIGITS))),
+            f"H at the last event up to {label(spells.horizon)}.",
+        )
     document.items(f"{name} = {definition}" for name, definition in definitions.items())
     document.content["equation"] = {"weights": weights.rename_axis(columns=None), "where": definitions, "use": result}
 

@@ -68,7 +68,17 @@ def _tripod(document: Document, result: Analysis, prediction: Prediction) -> Non
     measured = [
         f"{formats.heading(name)} {with_interval(metrics, name)}"
         for name in metrics.index
-        if name in ("auc", "brier", "calibration_intercept", "calibration_slope", "rmse", "r2", "interval_coverage")
+        if name
+        in (
+            "concordance",
+            "auc",
+            "brier",
+            "calibration_intercept",
+            "calibration_slope",
+            "rmse",
+            "r2",
+            "interval_coverage",
+        )
     ]
     size = result.checks.get("sample_size")
     items = {
