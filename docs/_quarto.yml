@@ -12,7 +12,7 @@ website:
       - tutorial.qmd
       - {text: An example report, href: written/boston.html}
       - section: Your job
-        contents: [effects.qmd, prediction.qmd, fitted-models.qmd, many-reports.qmd]
+        contents: [effects.qmd, grouped.qmd, survival.qmd, prediction.qmd, fitted-models.qmd, many-reports.qmd]
       - section: In depth
         contents: [checks.qmd, models.qmd, files.qmd, reports.qmd, snapshots.qmd]
       - section: Reference

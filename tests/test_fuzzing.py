@@ -180,7 +180,6 @@ def awkward_models(draw):
     return frame.assign(y=y), keywords
 
 
-@many(2)
 @given(awkward_models())
 def test_small_and_awkward_tables(model):
     frame, keywords = model

@@ -18,7 +18,7 @@ def recognised_hazards(results: Any, spec: Spec) -> UsersFit:
     if getattr(results, "covariance_type", None) is None and getattr(results, "normalized_cov_params", None) is None:
         raise DiagnosticsError("A penalised statsmodels fit is not handled. Pass the result of fit().")
     names, time = unique_names(list(map(str, model.exog_names))), np.asarray(model.endog, dtype=float)
-    given = Given(rows_fitted(model), spec, [*names, str(model.endog_names)])
+    given = Given(rows_fitted(model), spec, list(names))
     entry = [np.asarray(model.entry, dtype=float)] if model.entry is not None and np.any(model.entry) else []
     status = np.ones(len(time)) if model.status is None else np.asarray(model.status, dtype=float)
     columns = [*(("entry", each) for each in entry), ("time", time), ("status", status)]

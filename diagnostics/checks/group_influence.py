@@ -79,7 +79,7 @@ def with_groups(case: Case, of_rows: Verdict) -> Verdict:
         return of_rows
     found = max(rivals, key=lambda each: each.largest.max().round(9))
     group = int(found.largest.round(9).argmax())
-    column, shift = int(found.columns[np.abs(found.moves[group]).argmax()]), float(found.largest[group])
+    shift = float(found.largest[group])
     label, rows = found.grouping.labels([group])[0], np.flatnonzero(found.grouping.codes == group)
     named, statistics = f"{found.grouping.name} {quoted(label)}", {"max_group_dfbetas": shift, "group": label}
     plain = replace(of_rows, tables=lambda: {"influential_groups": _table(every), **of_rows.tables()}).with_statistics(
@@ -92,7 +92,10 @@ def with_groups(case: Case, of_rows: Verdict) -> Verdict:
         and (rest := case.fit.without(rows).settled()).rank == case.fit.rank
         and rest.is_usable
     ):
-        p = _evidence(rest.under(case.fit.weights), found.grouping, group, column, rest.scale)
+        whole, moved_far = rest.under(case.fit.weights), found.columns[np.abs(found.moves[group]) > HARMFUL_SHIFT / 2]
+        p, column = min(
+            (_evidence(whole, found.grouping, group, k, rest.scale) * len(moved_far), k) for k in moved_far.tolist()
+        )
         was, now = case.fit.coefficients[column], rest.coefficients[column]
         if (level := grade(moved := abs(was - now) / rest.std_errors[column], SHIFT_LIMITS, p)).is_alarm:
             summary = (

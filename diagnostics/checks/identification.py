@@ -8,7 +8,7 @@ import pandas as pd
 
 from diagnostics.checks.base import Verdict
 from diagnostics.checks.grading import WORST_FIRST, Grade, Limits, grade
-from diagnostics.checks.group_slopes import FEWEST_GROUPS, judged_columns
+from diagnostics.checks.group_slopes import judged_columns
 from diagnostics.design.undeclared import MANY_GROUPS
 from diagnostics.fitting.absorbed import AbsorbedFit
 from diagnostics.model.core import Model
@@ -16,6 +16,8 @@ from diagnostics.text.wording import count, percent
 
 # One over the share that is left. The effects are there to take out much, so only the extreme warns.
 LIMITS = Limits(warn=500, note=10)
+# From three, clustered errors hold in the placebo study.
+FEWEST_LEVELS = 3
 
 
 def with_what_is_left(model: Model, verdict: Verdict) -> Verdict:
@@ -33,7 +35,7 @@ def with_what_is_left(model: Model, verdict: Verdict) -> Verdict:
     is_alone = [
         sum(column in term.columns and len(term.columns) > 1 for term in model.design.terms) == 0 for column in columns
     ]
-    are_few = (levels < FEWEST_GROUPS) & (unit.size >= MANY_GROUPS) & is_alone
+    are_few = (levels < FEWEST_LEVELS) & (unit.size >= MANY_GROUPS) & is_alone
     k = int(np.where(are_few, levels, np.inf).argmin() if are_few.any() else shares.round(12).argmin())
     level = grade(max(1 / max(shares[k], 1e-300), LIMITS.warn * are_few[k]), LIMITS)
     left = percent(shares[k]) if shares[k] >= 0.001 else "under 0.1%"

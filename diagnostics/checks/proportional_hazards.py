@@ -288,7 +288,7 @@ def restricted_mean(model: Model, name: str) -> str:
         row = contrast(model, name, (), None, "restricted_mean").iloc[0]
         ends = f"{number(row['conf_low'])} to {number(row['conf_high'])}"
         return (
-            f"The restricted mean time without the event, up to {label(spells_of(model).horizon)}, differs by "
+            f"The restricted mean time without the event, up to time {label(spells_of(model).horizon)}, differs by "
             f"{number(row['estimate'])} (95% interval {ends}) for {model.named(name)}, {row['contrast']}."
         )
     return ""

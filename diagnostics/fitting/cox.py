@@ -337,7 +337,10 @@ class CoxFit(Fit):
         )
 
     def eta_variance(self, rows: Array) -> Array:
-        own = row_norms_squared(self._parts[1][rows]) / (2 * self._shares[rows]) ** 2
+        # A column at a time, since only a few rows are wanted.
+        columns = (self.risks.parts(self.basis.matrix[:, [k]], self.means[:, [k]]) for k in range(self.rank))
+        pulls = np.hstack([self.pieces.by_row(np.add(*each))[rows] for each in columns])
+        own = row_norms_squared(pulls @ self.rotation) / (2 * self._shares[rows]) ** 2
         baseline = self.pieces.by_row(self.risks.lived(1 / self.risks.totals) * self.risks.hazards)
         return own + (baseline / self.mean**2)[rows]
 

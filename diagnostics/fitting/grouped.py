@@ -232,6 +232,11 @@ class GroupedFit(Fit):
     def new_directions(self, columns: Array, larger: Fit) -> Array:
         return self.residualise(columns) @ self.added(columns)[1]
 
+    def eta_from_the_others(self) -> Array:
+        """With the effects that each row's groups would have without it."""
+        own_share = times(self.solver.variances, self.row_information).clip(max=0.9)
+        return self.eta - self.solver.variances * self.scores / (1 - own_share)
+
     def given_groups(self) -> Fit:
         shift = self.eta - self.fixed_eta + (0 if self.offset is None else self.offset)
         return Fit.of(self.x, self.y, self.family, self.intercept, self.weights, self.eta, shift)

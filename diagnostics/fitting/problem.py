@@ -19,6 +19,7 @@ from diagnostics.fitting.cox import CoxFit
 from diagnostics.fitting.fit import Fit
 from diagnostics.fitting.fitted import Fitted
 from diagnostics.fitting.group_parts import RandomPart
+from diagnostics.fitting.grouped import GroupedFit
 from diagnostics.fitting.joint import JointFit
 from diagnostics.fitting.mixed import MixedFit
 from diagnostics.fitting.repeats import find_repeats, identities
@@ -92,7 +93,8 @@ class Problem:
         if not (self.groups or self.spells):
             return self
         fit = replace(self, weights=self.weights.keeping(np.arange(len(self.y)) < learning)).fit(0 * self.y)
-        return replace(self, offset=fit.eta - self.x @ np.nan_to_num(fit.coefficients), groups=None, spells=None)
+        eta = fit.eta_from_the_others() if isinstance(fit, GroupedFit) else fit.eta
+        return replace(self, offset=eta - self.x @ np.nan_to_num(fit.coefficients), groups=None, spells=None)
 
     @property
     def axes(self) -> tuple[Axis, ...]:

@@ -189,19 +189,24 @@ def _with_helpers(problem: Problem, helpers: Array) -> Problem:
 
 
 def completed_designs(
-    problem: Problem, frame: pd.DataFrame, helpers: Array, learning: int
+    problem: Problem, frame: pd.DataFrame, helpers: Array, group_means: Array, learning: int
 ) -> Iterator[tuple[Array, pd.DataFrame]]:
-    """`frame` holds the predictors of the problem's rows, with their gaps. Each design comes with its values."""
+    """`frame` holds the predictors of the problem's rows, with their gaps. Each design comes with its values.
+
+    `group_means` inform only the predictors: beside a group's own effect, they would give away a row's value.
+    """
     spec, formula, in_a_fold = problem.spec, problem.design.encoding.formula, learning < len(frame)
     # Draws are dealt out in an order that depends on the values alone.
     ranks = [pd.factorize(frame[name], sort=True)[0] for name in formula.predictors]
     is_blind = np.arange(len(frame)) >= learning
-    order = np.lexsort((*helpers.T.round(8), *ranks, np.where(is_blind, 0, problem.y), is_blind))
+    order = np.lexsort(
+        (*helpers.T.round(8), *group_means.T.round(8), *ranks, np.where(is_blind, 0, problem.y), is_blind)
+    )
     rng, back, width = np.random.default_rng(spec.seed), np.argsort(order), problem.x.shape[1]
     labels = {*spec.categorical, *formula.used_as("labels")}
     predictors = {name: _Predictor.of(frame[name].iloc[order], name in labels, rng) for name in formula.predictors}
     ordered = _with_helpers(replace(problem.take(Subset(order)), rows=None), helpers[order])
-    chain = _Chain(ordered, predictors, rng, helpers[order], learning)
+    chain = _Chain(ordered, predictors, rng, np.hstack([helpers, group_means])[order], learning)
     for each in predictors.values():
         if len(each.gaps):
             chain.refresh(each)

@@ -1,6 +1,7 @@
 """Which way a model's gaps are drawn, and from what. The model itself and each of its folds come through here."""
 
 from collections.abc import Iterator
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -41,7 +42,8 @@ def described(model: Model) -> str:
             "by chained equations weighted by the model's own likelihood, which keeps categories, curves and "
             "interactions (Bartlett et al. 2015)"
         )
-    helpers = [*auxiliary(model), *[f"the means of each {model.cluster_name}"] * bool(model.cluster_name)]
+    groups = [each.name for each in model.groupings] or filter(None, [model.cluster_name])
+    helpers = [*auxiliary(model), *(f"the means of each {each}" for each in groups)]
     helped = f", with the help of {listing(helpers, 20)}" if helpers else ""
     names = listing((name for name in model.formula.predictors if name in model.sample.missing), 20)
     return f"Missing values of {names} were imputed {how}{helped}, assuming that they are missing at random."
@@ -67,15 +69,16 @@ def _auxiliary_columns(model: Model, positions: Array) -> Iterator[Array]:
             yield filled
 
 
-def _cluster_means(problem: Problem, sources: Array) -> Iterator[Array]:
-    """For each incomplete column, the mean of the other rows of each row's cluster. `sources` tells copies apart."""
-    if (cluster := problem.dependence.cluster) is None:
-        return
+def _cluster_means(problem: Problem, columns: Array, sources: Array) -> list[Array]:
+    """For each column, the mean of the other rows of each row's cluster or groups. `sources` tells copies apart."""
+    groupings = [each.codes for each in problem.groups.groupings] if problem.groups else [problem.dependence.cluster]
     is_first = np.isin(np.arange(len(sources)), np.unique(sources, return_index=True)[1])
-    for column in problem.x.T[np.isnan(problem.x).any(axis=0)]:
+    means = []
+    for codes, column in product((each for each in groupings if each is not None), columns.T):
         known, centred = ~np.isnan(column), np.nan_to_num(column - np.nanmean(column))
-        others = group_sums(1.0 * (known & is_first), cluster)[cluster] - known
-        yield (group_sums(centred * is_first, cluster)[cluster] - centred) / np.maximum(others, 1)
+        others = group_sums(1.0 * (known & is_first), codes)[codes] - known
+        means.append((group_sums(centred * is_first, codes)[codes] - centred) / np.maximum(others, 1))
+    return means
 
 
 def completed_designs(
@@ -87,7 +90,12 @@ def completed_designs(
     columns are then left out, since they may tell the outcome.
     """
     size, extra = len(positions), list(_auxiliary_columns(model, positions)) if learning is None else []
-    extra += _cluster_means(problem, np.arange(size) if learning is None else positions)
+    sources = np.arange(size) if learning is None else positions
+    columns, incomplete = model.ml_fit.basis.kept[int(model.design.intercept) :], np.isnan(problem.x).any(axis=0)
+    # A model with groups compares rows within them, so the imputations must know each group's level of everything.
+    means = _cluster_means(problem, problem.x[:, columns if problem.groups else incomplete], sources)
+    if not problem.groups:
+        extra, means = extra + means, []
     if problem.weights.sampling is not None:
         # Whatever decided who was sampled must be in the imputation model.
         extra.append(np.log(problem.weights.sampling))
@@ -101,7 +109,8 @@ def completed_designs(
             if part.any()
         ]
         frame: pd.DataFrame = model.sample.table.frame.iloc[positions]
-        return compatible.completed_designs(problem, frame, np.reshape(extra, (-1, size)).T, learning)
+        helpers, levels = (np.reshape(each, (-1, size)).T for each in (extra, means))
+        return compatible.completed_designs(problem, frame, helpers, levels, learning)
     outcome = np.array(model.family.informants(model.outcome, problem.y, problem.offset), dtype=float)
     if problem.spells:
         # The event and the cumulative hazard, as White and Royston (2009) have it.
@@ -109,8 +118,9 @@ def completed_designs(
         counts = np.ones(size)
         outcome = np.column_stack([problem.y, sets.lived(sets.of_events(counts) / sets.at_risk(counts))])
     outcome[learning:] = np.nan
-    columns = model.ml_fit.basis.kept[int(model.design.intercept) :]
-    informants = np.column_stack([outcome, *extra])
+    if problem.groups:
+        means += _cluster_means(problem, outcome.reshape(size, -1), sources)
+    informants = np.column_stack([outcome, *extra, *means])
     return ((x, None) for x in imputation.completed_designs(problem.x, informants, columns, model.spec.seed, learning))
 
 

@@ -100,7 +100,7 @@ def _as_risks(model: Model, effect: Effect) -> str:
     if not {*map(label, effect.versus)} <= known.keys():
         return ""
     row = contrast(model, name, [known[label(each)] for each in effect.versus[::-1]], None, "difference").iloc[0]
-    by = f" by {label(spells.horizon)}" if (spells := model.design.spells) else ""
+    by = f" by time {label(spells.horizon)}" if (spells := model.design.spells) else ""
     return f" As risks{by}, that is {percent(row['at_value'], 1)} against {percent(row['at_reference'], 1)}."
 
 

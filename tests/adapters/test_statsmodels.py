@@ -67,7 +67,6 @@ def test_the_event_of_a_glm_is_the_one_that_it_modelled():
     ("fit", "cause"),
     [
         (lambda: smf.ols("y ~ a", FRAME), "has not been fitted"),
-        (lambda: smf.phreg("y ~ a", COMPLETE, status=COMPLETE["event"]).fit(), "a survival model"),
         (lambda: smf.quantreg("y ~ a", FRAME).fit(), "QuantReg is not handled"),
         (lambda: smf.ols("y ~ a", FRAME).fit_regularized(alpha=0.1), "penalised"),
         (lambda: smf.logit("event ~ a + b", FRAME).fit(method="nm", maxiter=3, disp=0), "from the best fit"),

@@ -179,7 +179,7 @@ def test_the_gallery_builds_and_goes_on_without_the_data_that_it_cannot_have(tmp
     done = run("build", ROOT / "reports_src", "--to", "qmd", "-o", tmp_path / "out", "--jobs", "1")
     index = stored(tmp_path / "out")["index.json"]
     assert done.exit_code == 0 and "titanic.yml: skipped" in done.stderr
-    assert (len(index["reports"]), len(index["unavailable"])) == (13, 8)
+    assert (len(index["reports"]), len(index["unavailable"])) == (16, 8)
     statuses = [entry["status"] for entry in index["reports"]]
     assert statuses == sorted(statuses, key=["fail", "warn", "note", "pass"].index) and len(set(statuses)) == 4
     assert f"{statuses.count('fail')} reports: cannot be trusted" in (tmp_path / "out" / "index.qmd").read_text("utf-8")

@@ -19,6 +19,8 @@ FRAME = sound(N, seed=6).assign(
     site=np.arange(N) % 40,
     t=np.arange(N),
     w=RNG.uniform(1, 3, N),
+    nested=lambda each: each["y"] + np.random.default_rng(1).normal(size=40)[each["site"]],
+    wait=np.random.default_rng(2).exponential(size=N),
 )
 FIRST, COUNTS, ORDER = FRAME.index < 3, {"family": "poisson"}, {"family": "ordinal"}
 NUMBERS = ("y ~ a + b + g", {})
@@ -54,6 +56,16 @@ CASES = {
         NUMBERS,
     ),
     "sampling_weights": (("y ~ a", {"sampling_weights": "w"}), {"w": FRAME["w"].mask(FIRST, 400)}, NUMBERS),
+    "random_effects": (
+        ("nested ~ a + (1 | site)", {}),
+        {"nested": FRAME["nested"] + FRAME["a"] * noise(40)[FRAME["site"]]},
+        NUMBERS,
+    ),
+    "proportional_hazards": (
+        ("Surv(wait, event) ~ a", {}),
+        {"wait": FRAME["wait"] ** np.exp(FRAME["a"] / 2)},
+        NUMBERS,
+    ),
     "standard_errors": (NUMBERS, {"y": noise(N) * FRAME["a"]}, ("y ~ a", {"estimator": "lasso"})),
     "multicollinearity": (NUMBERS, {"b": FRAME["a"] + noise(N) / 10}, ("y ~ a", {})),
     "normality": (NUMBERS, {"y": FRAME["a"] + np.exp(noise(N))}, ("event ~ a", {})),

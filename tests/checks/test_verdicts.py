@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 from scipy.signal import lfilter
 
 import diagnostics
-from benchmarks.verdicts import families, scenarios, study
+from benchmarks.verdicts import families, grouped, scenarios, study, survival
 from diagnostics.checks import CHECKS
 from tests.checks.test_sentences import unaccounted
 from tests.support import DATA, alarms, close, noise, sound, statuses
@@ -28,6 +28,10 @@ def test_quick_study(truth):
 
 def test_the_study_plants_a_fault_for_every_check_of_the_residuals():
     planted = {each.check for each in scenarios.HELD_OUT if each.truth == "harmful"} | set(families.FAULTS.values())
+    planted |= {
+        *grouped.FAULTS.values(),
+        *(check for check, is_harmful, _ in survival.SCENARIOS.values() if is_harmful),
+    }
     assert set(CHECKS) - planted == {"deviance", "sample_size", "sampling_weights", "standard_errors"}
 
 

@@ -53,7 +53,6 @@ def test_other_spellings_of_names_and_functions():
         ("y ~ a + (0 | g)", "cannot be read"),
         ("y ~ a + (1 | log(b))", "columns that make groups"),
         ("y ~ 1 | g", "nothing but absorbed"),
-        ("Surv(y, event) ~ a", "Survival models"),
         ("y ~ a +* b(", "cannot be read"),
         ("y + b ~ a", "one outcome"),
         ("y", "use `target`"),

@@ -63,7 +63,7 @@ def test_dates_count_as_they_occur():
         ("y ~ lag(a)", {"order": "year"}, "one row for each time.*give `cluster`"),
         ("y ~ lag(a, -1)", DESIGN, r"Write lag\(x\)"),
         ("y ~ lag(a, 30)", DESIGN, "none has the earlier period"),
-        ("y ~ diff(g)", DESIGN, "only numbers"),
+        ("y ~ diff(g)", DESIGN, "needs numbers"),
         ("y ~ lag(log(a))", DESIGN, "undefined or infinite in rows"),
         ("y ~ lag(poly(a, 2))", DESIGN, "several columns"),
         ("y ~ lag(nothing)", DESIGN, "'nothing'"),

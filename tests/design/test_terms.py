@@ -45,11 +45,10 @@ def test_effects_are_those_of_marginaleffects(model):
 
 
 def test_every_formula_function_is_among_those_cases():
-    from diagnostics.design.expressions import FUNCTIONS
-    from diagnostics.design.formula import OF_TIME
+    from diagnostics.design.expressions import FUNCTIONS, OF_OTHER_ROWS
 
     formulas = " ".join(model["formula"] for model in TERMS["effects"])
-    assert [name for name in FUNCTIONS if f" {name}(" not in formulas] == list(OF_TIME)
+    assert [name for name in FUNCTIONS if f" {name}(" not in formulas] == list(OF_OTHER_ROWS)
 
 
 @pytest.mark.parametrize("step", ["I(site > 1)", "C(site > 1)", "I(2 * (site > 1))"])

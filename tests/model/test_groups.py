@@ -342,3 +342,19 @@ def test_the_command_takes_both_formulas(tmp_path):
     SLEEP.to_csv(path := tmp_path / "sleep.csv", index=False)
     for formula, said in (SLOPES, "18 groups"), ("Reaction ~ Days | Subject", "18 levels"):
         assert said in " ".join(run("check", path, "--formula", formula, "--no-reml").output.split())
+
+
+@pytest.mark.parametrize("groups", ["| g", "+ (1 | g)"])
+@pytest.mark.parametrize("incomplete", ["x", "treated"])
+def test_imputation_does_not_bias_a_comparison_within_groups(groups, incomplete):
+    rng, g = np.random.default_rng(0), np.repeat(np.arange(1000), 4)
+    level = rng.normal(size=1000)[g]
+    x = rng.normal(size=4000) + 0.7 * level
+    treated = 1 * (rng.logistic(size=4000) < x)
+    frame = pd.DataFrame({"g": g, "x": x, "treated": treated})
+    frame["y"] = 0.8 * x + 0.5 * treated + 2 * level + rng.normal(size=4000)
+    gappy = frame.assign(**{incomplete: frame[incomplete].mask(rng.random(4000) < 1 / 3)})
+    whole, pooled = (
+        fitted(each, f"y ~ x + treated {groups}", missing="impute").coefficients for each in (frame, gappy)
+    )
+    assert ((pooled["estimate"] - whole["estimate"]).abs() < 1.5 * whole["std_error"]).all()

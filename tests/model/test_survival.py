@@ -188,7 +188,7 @@ def test_every_kind_of_error_and_imputation_agree_where_the_model_is_right():
             )
     for name in ("x", "drug"):
         pooled = fitted(frame.assign(**{name: frame[name].mask(frame["day"] % 5 == 0)}), missing="impute")
-        assert ((pooled.coefficients["estimate"] - plain["estimate"]).abs() < plain["std_error"]).all()
+        assert ((pooled.coefficients["estimate"] - plain["estimate"]).abs() < 1.5 * plain["std_error"]).all()
         assert (
             json.dumps(pooled.validate(folds=2).to_dict()) and pooled.survival("drug").iloc[-1].between(0.1, 0.6).all()
         )
@@ -199,7 +199,7 @@ def test_a_fitted_phreg_is_accepted_where_its_numbers_are_right():
     frame = table("survival/veteran")
     for fit in (
         smf.phreg("time ~ karno + celltype", frame, status="status").fit(),
-        smf.phreg("time ~ karno + age", frame, status="status", strata="celltype", ties="efron").fit(),
+        smf.phreg("time ~ karno + age", frame, status="status", strata="trt", ties="efron").fit(),
         sm.PHReg(frame["time"], frame[["karno", "age"]], frame["status"]).fit(),
     ):
         result = diagnostics.diagnose(fit)

@@ -43,10 +43,8 @@ def _which(shown: int, available: int) -> str:
 
 
 def _outcome(model: Model) -> Axis:
-    labels = model.outcome.labels
-    return Axis(
-        model.outcome.name, model.typical_cases[1].astype(int) if labels else model.typical_cases[1], labels or None
-    )
+    labels, name = model.outcome.labels, "had the event" if model.is_timed else model.outcome.name
+    return Axis(name, model.typical_cases[1].astype(int) if labels else model.typical_cases[1], labels or None)
 
 
 def _distribution(axis: Axis, title: str, colour: str, ax: Axes) -> None:

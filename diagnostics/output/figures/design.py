@@ -61,7 +61,7 @@ def separation_plot(finding: CheckResult, ax: Axes) -> None:
         or (("censored", "event") * model.is_timed)
         or (("zero", "between", "one") if ends[1] == 1 else ("zero", "above zero")),
     )
-    style.label_axes(ax, name, model.named(model.outcome.name))
+    style.label_axes(ax, name, "" if model.is_timed else model.named(model.outcome.name))
 
 
 def sample_size_plot(finding: CheckResult, ax: Axes) -> None:

@@ -159,13 +159,14 @@ def _fit_in(figure: Figure, ax: Axes, top: float) -> None:
         axis.get_major_formatter().format_ticks(list(axis.get_majorticklocs())) for axis in (ax.xaxis, ax.yaxis)
     )
     widest = max(map(_text_width, across), default=0)
+    tallest = max([1, *map(_lines, across)])
     slanted = bool(across) and ax.xaxis.majorTicks[0].label1.get_rotation() != 0
     below, beside = (
         bool(name) * (LABEL_ROOM + LINE * (_lines(name) - 1)) for name in (ax.get_xlabel(), ax.get_ylabel())
     )
     left = TICK_ROOM + max(map(_text_width, down), default=0) + beside + 0.04
     left = max(left, 0.7 * _text_width(across[0]) if slanted else min(widest / 2, 0.3))
-    bottom = TICK_ROOM + (0.1 + 0.65 * widest if slanted else 0.1) + below
+    bottom = TICK_ROOM + (0.1 + 0.65 * widest if slanted else 0.1 + LINE * (tallest - 1)) + below
     right = 0.1 if slanted else min(max(widest / 2 + 0.02, 0.1), 0.35)
     inner = max(width - left - right, 0.3), max(height - top - bottom, 0.2)
     ax.set_position((left / width, bottom / height, inner[0] / width, inner[1] / height))

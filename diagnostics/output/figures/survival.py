@@ -52,7 +52,7 @@ def kaplan_meier_sheet(model: Model, name: str | None, groups: dict[str, Array])
     groups = groups or {"All": np.ones(model.rows, dtype=bool)}
     by, order = (f" by {model.named(name)}", f", for {listing(groups, 6)} in that order") if name else ("", "")
     caption = f"Kaplan-Meier survival{by}, not adjusted. Beneath each time are the numbers at risk{order}."
-    return Sheet([partial(kaplan_meier_plot, model, groups)], caption, 1, 2.0 + 0.12 * len(groups))
+    return Sheet([partial(kaplan_meier_plot, model, groups)], caption, 1, 2.1 + 0.12 * len(groups))
 
 
 def adjusted_plot(model: Model, name: str, ax: Axes) -> None:
