@@ -37,9 +37,8 @@ POPULATIONS = [
 
 
 def as_asked(kind, fixed, group):
-    return (
-        (f"{fixed} + (1 | {group})", {}) if kind == "random intercepts" else (f"{fixed} | {group}", {"cluster": group})
-    )
+    formula = f"{fixed} | {group}" if "absorbed" in kind else f"{fixed} + (1 | {group})"
+    return formula, {"cluster": group, "covariance": "cluster"} if "clustered" in kind else {}
 
 
 def sampled(name, group, family, fixed, kind, replicates):
@@ -103,7 +102,7 @@ def main(tuning, replicates, by_table):
         (*each, kind)
         for each in POPULATIONS
         if is_tuning(each[0]) == tuning
-        for kind in ("random intercepts", "absorbed, clustered")
+        for kind in ("random intercepts", "random intercepts, clustered", "absorbed, clustered")
     ]
     found = pd.concat(Parallel(-1)(delayed(sampled)(*each, replicates) for each in chosen))
     found["covered with no alarm"] = found["covered"].where(found["no alarm"].astype(bool))

@@ -74,7 +74,8 @@ class AbsorbedFit(GroupedFit):
         return _within(x, weights, self.part, self.solver if is_known else self.part.under(weights.prior))  # type: ignore[arg-type]
 
     def under(self, weights: Weights) -> Self:
-        return super().under(_finite(self.groups, self.y, self.family, weights))
+        left = _finite(self.groups, self.y, self.family, weights)
+        return super().under(left) if left.prior is None or left.prior.any() else replace(self, converged=False)
 
     def settled(self, family: SingleIndex | None = None) -> Fit:
         fit = self if family in (None, self.family) else self._refitted(self.x, self.weights, family)

@@ -126,4 +126,4 @@ class ClusterScores:
                 across = np.concatenate([(each[:, None, :, k] @ batch.roots)[:, 0] for batch, each in pairs])
                 squares[k] += np.sum(gram(across if clusters > width else across.T, None) ** 2)
                 squares[k] -= np.sum(shared[:, k] ** 2)
-        return np.minimum(own.sum(axis=0) ** 2 / np.where(is_seen, squares, np.nan), clusters - 1)
+        return np.minimum(own.sum(axis=0) ** 2 / np.where(is_seen & (squares > 0), squares, np.nan), clusters - 1)

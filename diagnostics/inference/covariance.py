@@ -54,6 +54,10 @@ class Classical(Covariance):
         return solution.own_errors()
 
 
+# With fewer, CR0's intervals take Bell and McCaffrey's degrees of freedom.
+FEW_CLUSTERS = 100
+
+
 class Meat(NamedTuple):
     matrix: Array
     df: float | Array
@@ -66,6 +70,9 @@ class Sandwich(Covariance):
     def meat(self, equations: Equations, dependence: Dependence) -> Meat: ...
 
     def of(self, equations: Equations, dependence: Dependence) -> Estimates:
+        if not equations.root.size:
+            # Separation has left no slope, and there is no intercept.
+            return Estimates.wald(equations.estimate, np.full((len(equations.root), 1), np.nan), np.nan, "no errors")
         matrix, df, method, from_few = self.meat(equations, dependence)
         # A square root of the covariance keeps the digits that a badly scaled design would lose.
         values, vectors = np.linalg.eigh(matrix)
@@ -150,7 +157,8 @@ class CR0(CR1):
         if dependence.cluster is None:
             return Meat(equations.by_row().squares(equations.weights.cases), equations.df, "robust standard errors")
         (cluster, said), crossed = _clusters(equations, dependence), dependence.crossed
-        df = min(int(each.max()) for each in (cluster, crossed) if each is not None)
+        steps = min(int(each.max()) for each in (cluster, crossed) if each is not None)
+        df = Clustered().meat(equations, dependence).df if steps < FEW_CLUSTERS else steps
         matrix = meat.between_clusters(equations.by_row().scores, cluster, crossed, False)
         return Meat(matrix, df, f"CR0 cluster-robust standard errors ({said})")
 

@@ -358,3 +358,16 @@ def test_imputation_does_not_bias_a_comparison_within_groups(groups, incomplete)
         fitted(each, f"y ~ x + treated {groups}", missing="impute").coefficients for each in (frame, gappy)
     )
     assert ((pooled["estimate"] - whole["estimate"]).abs() < 1.5 * whole["std_error"]).all()
+
+
+def test_checks_cope_where_deleting_a_few_rows_leaves_no_events():
+    frame = pd.DataFrame({"g": np.repeat(np.arange(4), 5), "x": np.random.default_rng(0).normal(size=20), "y": 0})
+    frame.loc[[2, 8], "y"] = 1
+    result = diagnostics.diagnose(frame, "y ~ x | g", family="poisson")
+    assert result.checks["influence"].status != "skipped" and result.checks["sample_size"].is_alarm
+
+
+def test_clustered_errors_are_empty_where_separation_leaves_no_slope():
+    rows = {"g": [1] * 5 + [2] * 2, "y": [1, 0, 0, 0, 0, 0, 1], "a": [5, 6, 7, 8, 9, 7, 8], "b": [1] * 5 + [0, 1]}
+    result = diagnostics.diagnose(pd.DataFrame(rows), "y ~ a + b | g", family="poisson", cluster="g")
+    assert result.coefficients["p_value"].isna().all() and result.checks["separation"].is_alarm
