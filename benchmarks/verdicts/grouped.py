@@ -4,7 +4,7 @@ import click
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import expit
+from scipy import special
 
 import diagnostics
 from benchmarks.verdicts.study import markdown
@@ -41,7 +41,7 @@ def simulate(family, fault, groups, size, seed):
     }.get(fault, 0)
     y = {
         "linear": lambda: eta + rng.normal(size=len(g)),
-        "logistic": lambda: 1 * (rng.random(len(g)) < expit(eta)),
+        "logistic": lambda: 1 * (rng.random(len(g)) < special.expit(eta)),
         "poisson": lambda: rng.poisson(np.exp(eta)),
         "negative_binomial": lambda: rng.negative_binomial(2, 2 / (2 + np.exp(1 + eta))),
     }[family]()
